@@ -1,0 +1,34 @@
+"""Recurrent networks compiled from their equations.
+
+Public names load on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_NAMES_BY_MODULE = {
+    "errors": ["RecurraError"],
+    "graph": ["Cell", "cell"],
+    "graph.functions": [
+        "exp", "layer_norm", "log", "log_sigmoid", "maximum", "minimum", "reduce_max", "reduce_mean",
+        "reduce_sum", "relu", "sigmoid", "softmax", "softplus", "sqrt", "tanh", "where",
+    ],
+    "kernels.threads": ["get_threads", "set_threads"],
+    "nn.recurrent": ["Recurrent"],
+    "nn.torch_weights": ["from_torch"],
+}  # fmt: skip
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_SUBMODULES = ("cells", "testing", "torch")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"recurra.{name}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'recurra' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"recurra.{_MODULE_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULE_OF})
