@@ -1,0 +1,47 @@
+"""Entities marked inside the text: `[Oslo](city)` and `[Oslo]{"entity": "city"}` (Rasa), `[city : Oslo]` (MASSIVE)."""
+
+import json
+import re
+
+from recurra.errors import DataError
+from recurra.text.schemes import Span
+
+_RASA_MARK = re.compile(r"\[([^\[\]]++)\](?:\(([^()]++)\)|(\{[^{}]*+\})|(\[\s*+\{[^\[\]]*+\]))")
+_COLON_MARK = re.compile(r"\[\s*+([^\s\[\]:]++)\s*+:\s++([^\[\]]++)\]")
+_MARK = re.compile(f"{_RASA_MARK.pattern}|{_COLON_MARK.pattern}")
+
+
+def has_marks(marked: str) -> bool:
+    return "[" in marked and _MARK.search(marked) is not None
+
+
+def parse_marks(marked: str) -> tuple[str, list[Span]]:
+    """The text without its marks, and the (start, end, label) of each in that text."""
+    parts, spans = [], []
+    length = done = 0
+    for match in _MARK.finditer(marked):
+        value, name, one, several, colon_label, colon_value = match.groups()
+        if colon_label:
+            value, labels = colon_value.rstrip(), [colon_label]
+        elif name:
+            labels = [name.partition(":")[0].strip()]  # what follows a colon is a synonym
+        else:
+            labels = _json_labels(one or several)
+        before = marked[done : match.start()]
+        parts += [before, value]
+        start = length + len(before)
+        length, done = start + len(value), match.end()
+        spans += [(start, length, label) for label in labels]
+    return "".join(parts) + marked[done:], spans
+
+
+def _json_labels(source: str) -> list[str]:
+    """A role is part of the label: a city to leave and a city to reach are different things to find."""
+    try:
+        marks = json.loads(source)
+        return [
+            mark["entity"] + (f".{mark['role']}" if mark.get("role") else "")
+            for mark in (marks if isinstance(marks, list) else [marks])
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise DataError(f'the mark {source[:80]!r} is not JSON with an "entity"') from None
