@@ -16,6 +16,8 @@ _NAMES_BY_MODULE = {
     "kernels.threads": ["get_threads", "set_threads"],
     "nn.recurrent": ["Recurrent"],
     "nn.torch_weights": ["from_torch"],
+    "text.example": ["Entity", "Example"],
+    "text.readers": ["read"],
 }  # fmt: skip
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 _SUBMODULES = ("cells", "testing", "torch")

@@ -53,7 +53,7 @@ def find_characters(text: str) -> Offsets:
 
 
 def join_tokens(tokens: Sequence[str]) -> tuple[str, Offsets]:
-    """The text of pre-split tokens, and their places in it: single spaces, but none within Chinese or Japanese."""
+    """Pre-split tokens as text, and their places in it: single spaces, but none in Chinese or Japanese."""
     text = " ".join(tokens)
     offsets = []
     start = 0
@@ -74,3 +74,16 @@ def join_tokens(tokens: Sequence[str]) -> tuple[str, Offsets]:
         start += len(token)
         last = token[-1:]
     return "".join(parts), offsets
+
+
+def place_tokens(text: str, tokens: Sequence[str]) -> Offsets | None:
+    """Where the tokens stand in the text; None if it has other words, as when they were normalised."""
+    offsets = []
+    end = 0
+    for token in tokens:
+        start = text.find(token, end)
+        if start < 0 or (text[end:start] not in " " and any(map(str.isalnum, text[end:start]))):
+            return None
+        end = start + len(token)
+        offsets.append((start, end))
+    return None if any(map(str.isalnum, text[end:])) else offsets

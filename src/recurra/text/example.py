@@ -59,15 +59,12 @@ class Example:
         """
         check_length(len(tokens))
         text, offsets = placed or join_tokens(tokens)
-        if tags is None:
-            return cls(text, list(tokens), None, [], intent, None, offsets)
-        if len(tags) != len(tokens):
+        if tags is not None and len(tags) != len(tokens):
             raise DataError(f"{len(tokens)} tokens but {len(tags)} tags")
-        if not marks_spans(tags) if plain is None else plain:
-            return cls(text, list(tokens), list(tags), [], intent, None, offsets)
-        spans = to_spans(tags)
-        entities = entities_of(text, offsets, spans)
-        return cls(text, list(tokens), to_iob2(spans, len(tokens)), entities, intent, None, offsets)
+        example = cls(text, list(tokens), None if tags is None else list(tags), [], intent, None, offsets)
+        if tags and (marks_spans(tags) if plain is None else not plain):
+            example.mark_spans()
+        return example
 
     @classmethod
     def from_text(
@@ -96,6 +93,12 @@ class Example:
         found = [(bisect_left(starts, start), bisect_left(starts, end), label) for start, end, label in kept]
         entities = entities_of(text, offsets, found)
         return cls(text, tokens, to_iob2(found, len(tokens)), entities, intent, None, offsets)
+
+    def mark_spans(self) -> None:
+        """Read the tags, in any scheme, as spans: fill `entities`, and write the tags again as IOB2."""
+        spans = to_spans(self.tags or ())
+        self.tags = to_iob2(spans, len(self.tokens))
+        self.entities = entities_of(self.text, self.offsets, spans)
 
     def to_record(self, *, scores: bool = False) -> dict[str, Any]:
         """The JSON record. A score is there if it is known; `scores` asks for `intent_score` even if not."""

@@ -1,4 +1,4 @@
-"""The one tokeniser, for training and tagging. Fitted to a corpus, it cuts raw text as that corpus was cut."""
+"""The one tokeniser, for training and tagging. Fitted to a corpus, it cuts raw text as the corpus was cut."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,13 +30,13 @@ class Tokenizer:
     """Cuts text into tokens and keeps their offsets.
 
         tokenizer = Tokenizer.fit([["play", "u2", "s", "latest"]])
-        tokenizer("Play U2's latest.")      # ["Play", "U2", "s", "latest"], [(0, 4), (5, 7), (8, 9), (10, 16)]
+        tokenizer("Play U2's latest.")  # ["Play", "U2", "s", "latest"], [(0, 4), (5, 7), (8, 9), (10, 16)]
 
     Text is cut into atoms (see `find_atoms`), and neighbouring atoms are then merged:
 
     - `whole`: lower-case tokens of several atoms, such as "st." or "'s"; the longest match wins.
     - `joints`: where a mark does not end a word. With "a-a" and "9:9", "lo-fi" and "7:30" are single tokens.
-    - `skipped`: marks that are no token, because the corpus was stripped of them and a model has never seen one.
+    - `skipped`: marks that are no token, because the corpus was stripped of them and no model knows them.
     - `characters`: every character is a token, in Latin words too, as in many Chinese corpora.
     """
 

@@ -1,4 +1,4 @@
-"""Entities marked inside the text: `[Oslo](city)` and `[Oslo]{"entity": "city"}` (Rasa), `[city : Oslo]` (MASSIVE)."""
+"""Entities marked inside the text, as Rasa does (`[Oslo](city)`) or as MASSIVE does (`[city : Oslo]`)."""
 
 import json
 import re

@@ -1,0 +1,59 @@
+"""The forms that can be read, and how to tell them apart."""
+
+import re
+from collections.abc import Callable
+
+from recurra.text.readers.columns import read_columns
+from recurra.text.readers.conllu import read_conllu
+from recurra.text.readers.delimited import header_delimiter, read_delimited
+from recurra.text.readers.json_files import read_json
+from recurra.text.readers.marks import has_marks
+from recurra.text.readers.parallel import WORDS, read_parallel
+from recurra.text.readers.rasa import read_marked_lines, read_rasa
+from recurra.text.readers.source import Source
+
+READERS: dict[str, Callable[[Source], None]] = {
+    "seq": read_parallel,
+    "columns": read_columns,
+    "conllu": read_conllu,
+    "csv": read_delimited,
+    "json": read_json,
+    "rasa": read_rasa,
+    "inline": read_marked_lines,
+}
+
+_BY_SUFFIX = {
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".yml": "rasa",
+    ".yaml": "rasa",
+    ".csv": "csv",
+}
+_JSON = re.compile(r'\s*+(?:\[\s*+)?(?:\{\s*+"[^\t\n]*"\s*+:|\[\s*+"[^\t\n]*",)')
+_CONLLU = re.compile(r"\s*+(?:#.*+\n\s*+)*+1(?:-\d+)?(?:\t[^\t\n]++){9}[ \t]*+$", re.MULTILINE)
+_RASA = re.compile(r"^nlu: *+$", re.MULTILINE)
+
+
+def detect(source: Source) -> str:
+    """The name of a file's format, from its name and the start of its content."""
+    start, suffix = source.text[:20_000], source.path.suffix.lower()
+    if source.path.name == WORDS:
+        return "seq"
+    if _JSON.match(start):
+        return "json"
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if _CONLLU.match(start) or (suffix == ".conllu" and start.count("\t") > 5 * start.count("\n")):
+        return "conllu"
+    if _RASA.search(start):
+        return "rasa"
+    if header_delimiter(source) or source.options.text_column is not None:
+        return "csv"
+    lines = [line for line in start.split("\n") if not line.startswith("#")]
+    if "## intent:" in start or ("\t" not in start and any(map(has_marks, lines))):
+        return "inline"
+    rows = [line for line in lines if line.strip()]
+    if sum(" " in row or "\t" in row for row in rows) < sum("," in row or ";" in row for row in rows):
+        return "csv"
+    return "columns"
