@@ -1,6 +1,7 @@
 """Limits on input, well above real use. Anything past one is refused at once; docs/limits.md lists them."""
 
 MAX_SENTENCE_TOKENS = 100_000
+MAX_LINE_CHARACTERS = 5_000_000
 MAX_TAGS = 2_000
 MAX_INTENTS = 10_000
 MAX_NESTING = 64
