@@ -28,7 +28,8 @@ Finder = Callable[[str], Iterator[re.Match[str]]]
 def _unicode_finder(characters: bool) -> Finder:
     import regex  # a fifth of a short command's start-up, and ASCII text does without it
 
-    visible = r"(?![\s\p{Cc}\p{Cf}\uFE0F])\X"
+    # Flags come first because \X counts back through a run of them, in quadratic time.
+    visible = r"[\U0001F1E6-\U0001F1FF]{1,2}|(?![\s\p{Cc}\p{Cf}\uFE0F])\X"
     # Decimal digits are never an unspaced script's, and "_" is a letter, as it is in ASCII.
     letter = rf"[[[\p{{L}}\p{{N}}]--[{_UNSPACED_SCRIPTS}]]\p{{Nd}}_]"
     inner = r"[\p{M}\u00AD\u200C\u200D\u2060]"

@@ -64,6 +64,8 @@ def _read(
         if numbers.strip().count(" ") >= width:  # a few of GloVe's words hold spaces
             *more, numbers = _cut_numbers(numbers, width)
             word = " ".join([word, *more])
+            if not (wanted or (keep and keep(word))):
+                continue
         if word not in words:
             words[word] = None
             pending.append((number, numbers))

@@ -1,9 +1,11 @@
 """Reads labelled sentences from the files people have. Nothing is dropped or changed without a word."""
 
+import gc
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,6 +79,19 @@ def read(
     return corpus.examples
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many small lists and no cycles; searching them for cycles would double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def read_corpus(paths: Paths, options: Options) -> Corpus:
     """As `read`, but with the account in the result and not in warnings."""
     if options.format not in (None, *READERS):

@@ -35,7 +35,7 @@ def read_delimited(source: Source) -> None:
     rows = None
     with suppress(DataError):
         rows = _rows(source, delimiter, quoted=True)
-    if rows is None or any("\t" in cell for _, row in rows for cell in row):
+    if rows is None or any("\t" in cell and "\n" in cell for _, row in rows for cell in row):
         rows = _rows(source, delimiter, quoted=False)
     return read_rows(source, rows)
 

@@ -32,6 +32,7 @@ _BY_SUFFIX = {
 }
 _JSON = re.compile(r'\s*+(?:\[\s*+)?(?:\{\s*+"[^\t\n]*"\s*+:|\[\s*+"[^\t\n]*",)')
 _CONLLU = re.compile(r"\s*+(?:#.*+\n\s*+)*+1(?:-\d+)?(?:\t[^\t\n]++){9}[ \t]*+$", re.MULTILINE)
+_QUOTED_TSV = re.compile(r'\t(?:(?<=""""\t)|"[^"\t\n]++"\n(?:"[^"\t\n]++"\t)++"[^"\t\n]++"\n|""""\n)')
 _RASA = re.compile(r"^nlu: *+$", re.MULTILINE)
 
 
@@ -48,7 +49,7 @@ def detect(source: Source) -> str:
         return "conllu"
     if _RASA.search(start):
         return "rasa"
-    if header_delimiter(source) or source.options.text_column is not None:
+    if header_delimiter(source) or _QUOTED_TSV.search(source.text) or source.options.text_column is not None:
         return "csv"
     lines = [line for line in start.split("\n") if not line.startswith("#")]
     if "## intent:" in start or ("\t" not in start and any(map(has_marks, lines))):

@@ -15,7 +15,7 @@ from recurra.text.schemes import OUTSIDE, marks_spans
 
 Row = tuple[int, list[str]]  # its line and its cells; a blank row has none
 
-_LONG_SENTENCE = 1000
+_LONG_SENTENCE = 100
 _SEVERAL_TAGS = re.compile(r"""^\[[\s\d'"{\[]|[ ,](?:O\b|[BI]-)|^O[ ,]|^[A-Z]++ [A-Z]++ [A-Z]""")
 
 

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
 from pathlib import Path
+from unicodedata import normalize
 
-from recurra.errors import DataError, InputError
+from recurra.errors import DataError
 from recurra.text.atoms import place_tokens
 from recurra.text.example import Example
+from recurra.text.lines import ENCODING_ADVICE, check_encoding
+from recurra.text.readers.names import simplify
 from recurra.text.schemes import OUTSIDE, Span, is_span_tag, marks_spans
 
 Column = str | int | None  # a name, or a position counted from 1
@@ -52,20 +55,22 @@ class Repairs:
 
 def read_text(path: Path, encoding: str) -> str:
     """A file's text, with line feeds as line ends."""
-    advice = "give the file's encoding with --encoding, such as cp1252 or utf-16"
+    check_encoding(encoding)
     try:
         text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}:{line}: not {encoding} text; {advice}") from None
-    except (LookupError, UnicodeError):
-        raise InputError(f"{encoding!r} is not an encoding of text") from None
+        raise DataError(f"{path}:{line}: not {encoding} text; {ENCODING_ADVICE}") from None
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
     if "\0" in text:
-        raise DataError(f"{path}: not {encoding} text, for it holds zero bytes; {advice}")
+        raise DataError(f"{path}: not {encoding} text, for it holds zero bytes; {ENCODING_ADVICE}")
     # Python's csv module ends lines with CR CR LF when it is used carelessly on Windows.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+class _LocatedError(DataError):
+    """Its message starts with a file and a line."""
 
 
 class Source:
@@ -78,10 +83,11 @@ class Source:
         self.splits: set[str] = set()  # of a file whose records say which split they belong to
         self._repairs = repairs
         self._examples: list[Example] = []
+        self._lines: list[int] = []
         self._as_written: list[tuple[Example, Sequence[int]]] = []  # tags whose scheme is not yet known
 
     def error(self, line: int, cause: object) -> DataError:
-        return DataError(f"{self.path}:{line}: {cause}")
+        return cause if isinstance(cause, _LocatedError) else _LocatedError(f"{self.path}:{line}: {cause}")
 
     def note(self, line: int, what: str) -> None:
         self._repairs.add(what, f"{self.path}:{line}")
@@ -140,6 +146,7 @@ class Source:
             raise self.error(line, "the text holds half of a UTF-16 surrogate pair, which is no character")
         else:
             self._examples.append(example)
+            self._lines.append(line)
 
     def finish(self) -> list[Example]:
         """The examples, once all the file's tags have shown whether they mark spans."""
@@ -154,7 +161,33 @@ class Source:
             raise self._first_with(
                 odd, "is neither O nor a position and a label, such as B-LOC, as the others are"
             )
+        self._note_lookalikes(
+            "label",
+            (
+                (line, entity.label)
+                for line, example in zip(self._lines, self._examples, strict=True)
+                for entity in example.entities
+            ),
+        )
+        self._note_lookalikes(
+            "intent",
+            (
+                (line, example.intent)
+                for line, example in zip(self._lines, self._examples, strict=True)
+                if example.intent
+            ),
+        )
         return self._examples
+
+    def _note_lookalikes(self, kind: str, uses: Iterable[tuple[int, str]]) -> None:
+        """`City` and `city.` are probably `city`, but only their author can say."""
+        seen: set[str] = set()
+        spellings: dict[str, str] = {}
+        for line, name in uses:
+            if name not in seen:
+                seen.add(name)
+                if (other := spellings.setdefault(simplify(normalize("NFKC", name)) or name, name)) != name:
+                    self.note(line, f"the {kind} {name[:60]!r} looks like {other[:60]!r}, but is kept apart")
 
     def _name_numbers(self, counts: Counter[str]) -> Counter[str]:
         if self.options.tag_names is None:
