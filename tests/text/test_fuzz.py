@@ -29,7 +29,8 @@ SAMPLES = {
     "a.csv": 'Sentence #,Word,Tag,intent\n1,",",O,a\n,Oslo,B-LOC,\n2,hi,O,b\n',
     "b.csv": "text;tokens;tags;label\nto Oslo;['to', 'Oslo'];O B-LOC;go\nhi;;;\"[[0, 2, 'X']]\"\n",
     "a.jsonl": "\n".join(map(json.dumps, RECORDS)),
-    "a.yml": 'nlu:\n- intent: a\n  examples: |\n    - [x](y) [z]{"entity": "w"}\n- intent: b\n  examples:\n  - text: hi\n',
+    "a.yml": 'nlu:\n- intent: a\n  examples: |\n    - [x](y) [z]{"entity": "w"}\n'
+    "- intent: b\n  examples:\n  - text: hi\n",
     "a.md": '## intent:a\n- [x](y:z) [t : u] [v][{"entity": "w"}]\n',
 }
 PIECES = [

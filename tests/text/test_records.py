@@ -67,7 +67,7 @@ def test_each_tools_record(read, record, intent, layout):
 def test_tags_written_as_numbers_need_their_names(read):
     content = lines({"tokens": TEXT.split(), "ner_tags": [0, 0, 1, 2]})
     assert read(content, tag_names=["O", "B-city", "I-city"])[0].tags == TAGS
-    with pytest.raises(DataError, match="is a number.*--tag-names"):
+    with pytest.raises(DataError, match=r"is a number.*--tag-names"):
         read(content)
     with pytest.raises(DataError, match="'2' has no name"):
         read(content, tag_names=["O", "B-city"])

@@ -59,10 +59,10 @@ def test_every_line_arrives_once(stream, encoding, end):
 def test_lines_before_a_fault_still_arrive():
     batches = arriving_lines(io.BytesIO(b"a\nb\nc\xff\n"), "in")
     assert next(batches) == (1, ["a", "b"])
-    with pytest.raises(DataError, match="in:3: not utf-8.*--encoding"):
+    with pytest.raises(DataError, match=r"in:3: not utf-8.*--encoding"):
         next(batches)
 
 
 def test_an_endless_line_is_refused():
-    with pytest.raises(DataError, match="in:1: .* past the limit"):
+    with pytest.raises(DataError, match=r"in:1: .* past the limit"):
         list(arriving_lines(io.BytesIO(b"a" * (MAX_LINE_CHARACTERS + 1)), "in"))

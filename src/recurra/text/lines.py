@@ -21,7 +21,7 @@ def check_encoding(encoding: str) -> None:
 
 
 def arriving_lines(stream: IO[bytes], name: str, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
-    """Each batch of lines, after the number of its first. A batch is what has arrived: none waits for more."""
+    """Each batch of lines, after the number of its first. A batch never waits for more input."""
     check_encoding(encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
     number, unfinished = 1, ""

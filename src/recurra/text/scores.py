@@ -47,7 +47,7 @@ class Counts:
 class Scores:
     """The result of `evaluate`. Shares are 0..1, and None where the data has nothing to measure them on.
 
-    Plain tags have no spans, so each token counts as one: F1 is then the accuracy. A confusion is
+    Plain tags have no spans, so each token but an "O" counts as one. A confusion is
     (labelled, predicted, count), where "O" stands for no entity at exactly that place.
     """
 
@@ -129,7 +129,7 @@ def _all_mark_spans(*sides: Iterable[Sequence[str] | None]) -> bool:
 
 
 def _single_tokens(tags: Sequence[str]) -> list[Span]:
-    return [(index, index + 1, tag) for index, tag in enumerate(tags)]
+    return [(index, index + 1, tag) for index, tag in enumerate(tags) if tag != OUTSIDE]
 
 
 def span_counts(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> Counts:

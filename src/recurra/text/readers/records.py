@@ -111,18 +111,22 @@ def _spans(source: Source, line: int, fields: Fields) -> list[Span]:
 
 
 def _add_tagged(source: Source, line: int, fields: Fields, tags: list[str]) -> None:
-    text, tokens = fields.text or "", fields.tokens
-    if tokens is None and len(tokens := text.split()) != len(tags):
-        # Chinese has a tag a character, and people also count punctuation.
-        tokens = next(
-            (cut for cut in (list("".join(tokens)), tokenize(text)[0]) if len(cut) == len(tags)), tokens
-        )
+    text = fields.text or ""
+    tokens = _cut_to_fit(text, len(tags)) if fields.tokens is None else fields.tokens
     example = source.add_tokens(line, tokens, tags, fields.intent, fields.text)
     ours = {"text", "tokens", "tags", "entities"} <= fields.record.keys() and fields.spans is not None
     if ours and example.text == text and marks_spans(tags):
         tagged = entities_of(text, example.offsets, to_spans(example.tags or ()))
         if [(one.start, one.end, one.label) for one in tagged] != sorted(_spans(source, line, fields)):
             raise DataError("the tags and the entities disagree; remove whichever is out of date")
+
+
+def _cut_to_fit(text: str, count: int) -> list[str]:
+    """Tags beside a text go with its words; or, as in Chinese, its characters; or with punctuation too."""
+    words = text.split()
+    if len(words) == count:
+        return words
+    return next((cut for cut in (list("".join(words)), tokenize(text)[0]) if len(cut) == count), words)
 
 
 def _add_untagged(source: Source, line: int, fields: Fields) -> None:

@@ -161,6 +161,8 @@ class Source:
             raise self._first_with(
                 odd, "is neither O nor a position and a label, such as B-LOC, as the others are"
             )
+        elif 2 * counts[OUTSIDE] > counts.total():
+            self.note(self._lines[0], "tags without B- or I- read as plain tags, which mark no entities")
         self._note_lookalikes(
             "label",
             (
