@@ -8,7 +8,9 @@ from recurra.kernels.ops.matmul import PackedMatrix, matmul
 
 
 @settings(max_examples=150)
-@given(st.integers(0, 40), st.integers(0, 70), st.integers(0, 140), st.booleans(), st.booleans(), st.booleans())
+@given(
+    st.integers(0, 40), st.integers(0, 70), st.integers(0, 140), st.booleans(), st.booleans(), st.booleans()
+)
 def test_agrees_with_float64(rows, depth, columns, a_transposed, b_transposed, prepacked):
     random = np.random.default_rng(0)
     a = np.asarray(random.standard_normal((rows, depth), np.float32), order="CF"[a_transposed])

@@ -6,9 +6,9 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -56,7 +56,9 @@ def optimised(module: ir.Module, target_machine: llvm.TargetMachine) -> llvm.Mod
 
 
 @contextmanager
-def define(module: ir.Module, name: str, parameters: Sequence[Any], local: bool = False) -> Iterator[list[Any]]:
+def define(
+    module: ir.Module, name: str, parameters: Sequence[Any], local: bool = False
+) -> Iterator[list[Any]]:
     """Emit the body of a function whose `parameters` are annotations such as `Int`; yields its arguments."""
     types = [POINTER if kind.__origin__ is Pointer else kind.__metadata__[0] for kind in parameters]
     function = ir.Function(module, ir.FunctionType(VOID, types), name)
@@ -76,6 +78,28 @@ def define(module: ir.Module, name: str, parameters: Sequence[Any], local: bool 
 
 def call(name: str, *arguments: Any) -> None:
     external(name, VOID, *(a if isinstance(a, Pointer) else constant(a) for a in arguments))
+
+
+@contextmanager
+def outlined(captured: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Emit the block as a function of its own, called here, so that its loops have every register.
+
+    `captured` holds values and pointers, or dicts of them; the block must use the yielded copy instead.
+    """
+    leaves = [
+        leaf for item in captured.values() for leaf in (item.values() if isinstance(item, dict) else [item])
+    ]
+    module = current_builder.get().module
+    name = module.get_unique_name("outlined")
+    with define(
+        module, name, [Annotated[type(leaf), leaf.element] for leaf in leaves], local=True
+    ) as arguments:
+        passed = iter(arguments)
+        yield {
+            key: {inner: next(passed) for inner in item} if isinstance(item, dict) else next(passed)
+            for key, item in captured.items()
+        }
+    call(name, *leaves)
 
 
 class Routine:

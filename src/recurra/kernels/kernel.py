@@ -46,7 +46,8 @@ class Phase(NamedTuple):
     """A kernel call that is ready to run. It keeps its arrays alive."""
 
     record: bytes
-    parts: int
+    # How many threads its work is worth.
+    threads: int
     arguments: tuple[Any, ...]
 
 
@@ -75,7 +76,7 @@ class Kernel(Routine):
     def _entry(self) -> int:
         return self.address
 
-    def phase(self, *arguments: Any, parts: int = 1) -> Phase:
+    def phase(self, *arguments: Any, parts: int = 1, threads: int | None = None) -> Phase:
         """A pointer's argument is an array, None for a null pointer, or an address."""
         words = list(arguments)
         for position, dtype in self._arrays:
@@ -86,7 +87,9 @@ class Kernel(Routine):
                 if not isinstance(array, np.ndarray) or array.dtype != dtype or not array.flags.c_contiguous:
                     raise TypeError(f"argument {position} of {self.name} must be a contiguous {dtype} array")
                 words[position] = address(array)
-        return Phase(self._pack(self._entry, parts, len(words), *words), parts, arguments)
+        return Phase(
+            self._pack(self._entry, parts, len(words), *words), min(parts, threads or parts), arguments
+        )
 
     def __call__(self, *arguments: Any, parts: int = 1) -> None:
         """Run the kernel now."""
@@ -112,4 +115,4 @@ def job_of(*phases: Phase) -> bytes:
 def run(*phases: Phase) -> None:
     """Run the phases one after another, in one native call."""
     if phases:
-        run_job(job_of(*phases), max([phase.parts for phase in phases]))
+        run_job(job_of(*phases), max([phase.threads for phase in phases]))

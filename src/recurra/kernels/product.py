@@ -4,13 +4,14 @@ A packed matrix is stored as panels of `PANEL` columns, each holding all its row
 a register tile reads consecutive memory. Rows and columns are padded with zeros to whole vectors.
 """
 
+from typing import TypeVar
+
 from recurra.kernels.control import Variable, branch, loop, when
 from recurra.kernels.jit import call, define, routine
-from recurra.kernels.target import LANES, TARGET, padded
+from recurra.kernels.target import LANES, TARGET
 from recurra.kernels.values import (
     Floats,
     Int,
-    Operand,
     Pointer,
     Value,
     at_most,
@@ -25,12 +26,15 @@ PANEL = TARGET.panel
 _DEPTH = 512
 
 
-def packed_floats(rows: int, columns: int) -> int:
-    return padded(rows) * -(-columns // PANEL) * PANEL
+Count = TypeVar("Count", int, Value)
 
 
-def round_up(count: Value, multiple: int = LANES) -> Value:
+def round_up(count: Count, multiple: int = LANES) -> Count:
     return (count + (multiple - 1)) & -multiple
+
+
+def packed_floats(rows: Count, columns: Count) -> Count:
+    return round_up(rows) * round_up(columns, PANEL)
 
 
 def _emit_tiles(height: int, vectors: int) -> str:
@@ -71,7 +75,9 @@ def _add_outer_product(sums: list[list[Variable]], left: list[Pointer], right: P
                 total.value += scalar * vector
 
 
-def _write_tile(sums: list[list[Variable]], rows: list[Pointer], accumulate: Value, last: Value | None) -> None:
+def _write_tile(
+    sums: list[list[Variable]], rows: list[Pointer], accumulate: Value, last: Value | None
+) -> None:
     places = [
         (total, row + v * LANES, last if v == len(totals) - 1 else None)
         for totals, row in zip(sums, rows, strict=True)
@@ -125,7 +131,7 @@ def multiply(
 
 
 def multiply_packed(
-    rows: Operand, columns: Value, depth: Value, a: Pointer, a_row: Value, b: Pointer, c: Pointer, c_row: Value
+    rows: Value, columns: Value, depth: Value, a: Pointer, a_row: Value, b: Pointer, c: Pointer, c_row: Value
 ) -> None:
     """Emit c = a @ b, for a row-major `a` and a packed `b`."""
     multiply(rows, columns, depth, a, a_row, 1, b, PANEL, round_up(depth) * PANEL, c, c_row, 0)

@@ -23,10 +23,6 @@ class Target:
         """Columns in one panel of a packed matrix: the widest tile."""
         return self.lanes * len(self.tile_rows)
 
-    def padded(self, width: int) -> int:
-        """`width` rounded up to whole vectors."""
-        return -(-width // self.lanes) * self.lanes
-
 
 TARGETS = {
     row.name: row
@@ -58,4 +54,3 @@ def _choose() -> Target:
 
 TARGET = _choose()
 LANES = TARGET.lanes
-padded = TARGET.padded

@@ -132,9 +132,9 @@ def _on_openmp() -> tuple[Callable[..., None], int]:
     return run, scheduler.claim_parts.address
 
 
-def run_job(job: bytes, parts: int) -> None:
-    """Run a job, laid out as `scheduler` describes, whose widest phase has that many `parts`."""
-    threads = min(parts, get_threads()) if parts > 1 else 1
+def run_job(job: bytes, most_threads: int) -> None:
+    """Run a job that is laid out as `scheduler` describes."""
+    threads = min(most_threads, get_threads()) if most_threads > 1 else 1
     if threads == 1:
         alone()(job)
     elif (team := borrowed_team.get()) and team.gomp_parallel:

@@ -1,0 +1,1 @@
+"""Layers. `forward` returns the output and a `backward` closure."""

@@ -16,7 +16,9 @@ _ROWS_IN_CACHE = 192
 
 
 @kernel
-def _pack(source: Floats, rows: Int, columns: Int, transpose: Int, packed: Floats, depth: Int, part: Part) -> None:
+def _pack(
+    source: Floats, rows: Int, columns: Int, transpose: Int, packed: Floats, depth: Int, part: Part
+) -> None:
     start, stop = part.share(rows, LANES)
     top, left = start * (1 - transpose), start * transpose
     pack(source + start * columns, columns, stop - start, columns, transpose, packed, depth, top, left)
@@ -30,7 +32,9 @@ def _product(
     with loop(start, stop, _ROWS_IN_CACHE) as top:
         height = at_most(stop - top, _ROWS_IN_CACHE)
         left, out = a + top * a_row, c + top * columns
-        multiply(height, columns, depth, left, a_row, a_step, b, PANEL, round_up(depth) * PANEL, out, columns, 0)
+        multiply(
+            height, columns, depth, left, a_row, a_step, b, PANEL, round_up(depth) * PANEL, out, columns, 0
+        )
 
 
 def _row_major(matrix: Array) -> tuple[Array, bool]:

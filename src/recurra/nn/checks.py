@@ -1,0 +1,37 @@
+"""Checks of the arguments that users give to layers."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from recurra.errors import InputError
+from recurra.kernels.memory import Array
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def share(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < 1:
+        raise InputError(f"{name} must be at least 0 and below 1, not {value!r}")
+    return float(value)
+
+
+def floats(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:
+    """`value` as a contiguous float32 array. A string in `shape` names an axis of any size."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array: pad it, and give lengths=") from error
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.shape != shape and (
+        array.ndim != len(shape)
+        or any(size != wanted for size, wanted in zip(array.shape, shape, strict=True) if type(wanted) is int)
+    ):
+        raise InputError(f"{name} must have shape [{', '.join(map(str, shape))}], not {list(array.shape)}")
+    return np.ascontiguousarray(array, np.float32)

@@ -1,0 +1,93 @@
+"""PyTorch's layout of recurrent weights, and `from_torch`. PyTorch itself is not needed."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from recurra.errors import InputError
+from recurra.kernels.memory import Array
+from recurra.nn.architecture import Architecture
+from recurra.nn.checks import floats
+from recurra.nn.recurrent import Recurrent
+
+# For each cell, its linears in the order of the blocks of weight_ih and of weight_hh.
+BLOCKS = {
+    "elman": (("h",), ("h",)),
+    "gru": (("r", "z", "n"), ("r", "z", "n_memory")),
+    "lstm": (("i", "f", "g", "o"), ("i", "f", "g", "o")),
+}
+_KEY = re.compile(r"(?P<prefix>.*?)(?P<name>(weight|bias)_(ih|hh|hr))(?P<suffix>_l\d+(_reverse)?)?")
+
+
+def from_torch(source: Any, *, nonlinearity: str | None = None) -> Recurrent:
+    """A layer with the weights of an nn.RNN, nn.GRU or nn.LSTM, of one of their cells, or of a mapping of arrays.
+
+    A mapping has the keys of the module's `state_dict`. It does not tell an RNN's `nonlinearity`, which is
+    then tanh unless given. The layer is batch-first, whatever the module was.
+    """
+    arrays = _arrays(source)
+    if np.ndim(arrays.get("weight_ih_l0")) != 2 or np.ndim(arrays.get("weight_hh_l0")) != 2:
+        raise InputError("from_torch needs the matrices weight_ih_l0 and weight_hh_l0")
+    (rows, input_size), outputs = arrays["weight_ih_l0"].shape, arrays["weight_hh_l0"].shape[1]
+    keywords: dict[str, Any] = {} if "bias_ih_l0" in arrays else {"bias": False}
+    if "weight_hr_l0" in arrays:
+        keywords["projection"] = outputs
+    hidden_size = rows // 4 if "projection" in keywords else outputs
+    cell = next((name for name, (blocks, _) in BLOCKS.items() if rows == len(blocks) * hidden_size), None)
+    if cell is None:
+        raise InputError(
+            f"weight_ih_l0 has {rows} rows, which is not 1, 3 or 4 times {hidden_size} hidden units"
+        )
+    if cell == "elman":
+        keywords["activation"] = nonlinearity or getattr(source, "nonlinearity", "tanh")
+
+    layers = sum(bool(re.fullmatch(r"weight_ih_l\d+", key)) for key in arrays)
+    both = "weight_ih_l0_reverse" in arrays
+    architecture = Architecture(cell, input_size, hidden_size, layers, both, keywords=keywords)
+    weights = _per_gate(architecture, arrays)
+    if arrays:
+        raise InputError(f"{next(iter(arrays))} does not fit the other arrays")
+    return Recurrent.from_weights(architecture, weights)
+
+
+def _arrays(source: Any) -> dict[str, Any]:
+    """The recurrent arrays by their names in nn.LSTM."""
+    if not isinstance(source, Mapping) and not hasattr(source, "state_dict"):
+        raise InputError(f"from_torch takes a module or a mapping of arrays, not {type(source).__name__}")
+    given = source if isinstance(source, Mapping) else source.state_dict()
+    matches = [match for key in given if (match := _KEY.fullmatch(str(key)))]
+    if len(prefixes := sorted({match["prefix"] for match in matches})) > 1:
+        raise InputError(
+            f"there are several recurrent modules here ({', '.join(prefixes)}): pass one of them"
+        )
+
+    def as_array(value: Any) -> Any:
+        return value.detach().cpu().float().numpy() if hasattr(value, "detach") else np.asarray(value)
+
+    return {match["name"] + (match["suffix"] or "_l0"): as_array(given[match[0]]) for match in matches}
+
+
+def _per_gate(architecture: Architecture, arrays: dict[str, Any]) -> dict[str, Array]:
+    """Cut up and remove from `arrays` what the architecture needs."""
+    weights: dict[str, Array] = {}
+
+    def take(key: str, names: list[str]) -> None:
+        if names[0] not in architecture.weights:
+            return
+        if key not in arrays:
+            raise InputError(f"{key} is missing")
+        rows, *columns = architecture.weights[names[0]].shape
+        whole = floats(key, arrays.pop(key), (rows * len(names), *columns))
+        for name, block in zip(names, np.split(whole, len(names)), strict=True):
+            weights[name] = weights[name] + block if name in weights else block  # a gate's two biases add up
+
+    for layer in range(architecture.layers):
+        for direction in range(architecture.directions):
+            prefix, suffix = architecture.prefix(layer, direction), f"_l{layer}" + "_reverse" * direction
+            for side, operand, linears in zip(("ih", "hh"), "xh", BLOCKS[architecture.name], strict=True):
+                take(f"weight_{side}{suffix}", [f"{prefix}{linear}.{operand}" for linear in linears])
+                take(f"bias_{side}{suffix}", [f"{prefix}{linear}.bias" for linear in linears])
+            take(f"weight_hr{suffix}", [f"{prefix}projection.0"])
+    return weights
