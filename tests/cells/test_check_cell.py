@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import recurra
+from recurra import cell, reduce_max, reduce_sum, sigmoid, softmax, tanh, where
+from recurra.cells import BUILT_IN
+from recurra.graph import gradient
+from recurra.graph.stored import StoredCell, graph_to_data
+from recurra.testing import check_cell
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "custom_cells.py"
+
+
+@pytest.mark.parametrize("name", [*BUILT_IN, *(f"{EXAMPLES}:{n}" for n in ("indrnn", "mingru", "slstm"))])
+def test_built_in_and_example_cells(name):
+    assert max(check_cell(name).values()) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("elman", dict(activation="sigmoid")),
+        ("elman", dict(activation="linear", bias=False)),
+        ("jordan", dict(regression=True, outputs=1)),
+        ("lstm", dict(activation="sigmoid", output_activation="linear", projection=7, chrono=50)),
+    ],
+)
+def test_options(name, options):
+    assert max(check_cell(name, **options).values()) < 1e-4
+
+
+@cell
+def stateless(p, x):
+    return dict(out=tanh(p.linear("b", tanh(p.linear("a", x, size=40)))))
+
+
+@cell
+def residual(p, x, h):
+    return dict(h=h + x, out=p.linear("late", h) * h)
+
+
+@cell(widths={"level": 1, "last": "input"}, initial={"level": 0.5})
+def odd_states(p, x, level, last, unused, reset):
+    gate = sigmoid(p.linear("gate", x, last, size=1))
+    p.vector("never_used", 1.0)
+    shown = p.linear("only_shown", x)
+    mixed = softmax(p.linear("mix", level, p.vector("query", 1.0))) * reduce_max(x)
+    return dict(
+        level=gate * level + reduce_sum(mixed), last=x, unused=unused, reset=2.0, out=mixed, shown=shown
+    )
+
+
+@cell
+def swapping(p, x, a, b):
+    first, second = p.linear("first", a, bias=None), p.linear("second", a, a + 0, bias=None)
+    return dict(a=b, b=where(x_sign(p, x) > 0, tanh(first + second), abs(b) ** 2 / 4), out=a)
+
+
+def x_sign(p, x):
+    return p.linear("sign", x)
+
+
+@pytest.mark.parametrize("unusual", [stateless, residual, odd_states, swapping])
+def test_unusual_cells_work_and_survive_storage(unusual):
+    check_cell(unusual)
+    data = json.loads(json.dumps(graph_to_data(unusual.graph())))
+    stored = StoredCell("stored", data)
+    assert graph_to_data(stored.graph()) == data
+    x = np.random.default_rng(0).standard_normal((2, 3, 5))
+    assert np.array_equal(recurra.Recurrent(stored, 5, 5)(x)[0], recurra.Recurrent(unusual, 5, 5)(x)[0])
+
+
+def test_a_wrong_derivative_is_caught(monkeypatch):
+    @cell
+    def victim(p, x, h):
+        return dict(h=tanh(p.linear("wrong_on_purpose", x, h)))
+
+    monkeypatch.setitem(gradient.RULES, "tanh", lambda g, y, x: (g * (1 - 0.99 * y * y),))
+    with pytest.raises(AssertionError, match="the gradient of x"):
+        check_cell(victim)
+
+
+def test_a_function_that_traces_differently_from_how_it_runs_is_caught():
+    @cell
+    def two_faced(p, x, h):
+        return dict(h=tanh(p.linear("h", x, h)) * (1.001 if isinstance(x, np.ndarray) else 1))
+
+    with pytest.raises(AssertionError, match="the output"):
+        check_cell(two_faced)
