@@ -16,6 +16,7 @@ from recurra.kernels.ops.dropout import dropout, new_seed
 from recurra.kernels.sequences import Sequences
 from recurra.nn.architecture import Architecture, NamedArrays
 from recurra.nn.checks import floats, share, whole_number
+from recurra.nn.gradient_flow import GradientFlow, gradient_flow
 from recurra.nn.initialisers import initialise
 from recurra.nn.packed_weights import PackedWeights
 from recurra.nn.parameter import Parameter
@@ -249,3 +250,19 @@ class Recurrent:
         """Every state and named gate at every step: `trace["f"]` is [batch, time, directions * width]."""
         rows, sequences, shape = self.as_rows(x, lengths)
         return trace_layers(self.architecture, self.packed_weights(), rows, sequences, state, shape)
+
+    def gradient_flow(
+        self,
+        x: ArrayLike,
+        lengths: ArrayLike | None = None,
+        state: GivenState = None,
+        *,
+        step: ArrayLike | None = None,
+        dy: ArrayLike | None = None,
+    ) -> GradientFlow:
+        """The size of the gradient that reaches each input and state from the output at `step`.
+
+        `step` is one number or one for each sequence, from its end if negative; by default the last one read.
+        `dy`, [output_size] or [batch, output_size], is that output's gradient; by default a fixed unit vector.
+        """
+        return gradient_flow(self, x, lengths, state, step, dy)
