@@ -8,6 +8,7 @@ from typing import Any
 
 _NAMES_BY_MODULE = {
     "errors": ["RecurraError"],
+    "estimators.model_file": ["load"],
     "graph": ["Cell", "cell"],
     "graph.functions": [
         "exp", "layer_norm", "log", "log_sigmoid", "maximum", "minimum", "reduce_max", "reduce_mean",
@@ -16,8 +17,10 @@ _NAMES_BY_MODULE = {
     "kernels.threads": ["get_threads", "set_threads"],
     "nn.recurrent": ["Recurrent"],
     "nn.torch_weights": ["from_torch"],
+    "onnx": ["from_onnx", "to_onnx"],
     "text.example": ["Entity", "Example"],
     "text.readers": ["read"],
+    "training.optimiser": ["AdamW"],
 }  # fmt: skip
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 _SUBMODULES = ("cells", "testing", "torch")

@@ -1,0 +1,1 @@
+"""Models with `fit` and `predict`, and their file."""
