@@ -36,7 +36,7 @@ class GradientFlow:
     steps: IntArray
 
     def by_distance(self, sizes: Sizes | None = None) -> Sizes:
-        """`x`, or other sizes [batch, time], by distance from the chosen step: the larger of the two sides."""
+        """`x`, or other sizes [batch, time], by distance from the chosen step: the larger of both sides."""
         sizes = self.x if sizes is None else sizes
         distances = np.abs(np.arange(sizes.shape[1]) - self.steps[:, None])
         result = np.zeros(sizes.shape)
@@ -44,7 +44,7 @@ class GradientFlow:
         return result
 
     def reach(self, threshold: float = VANISHED) -> IntArray:
-        """For each sequence, the distance to the furthest input that gets `threshold` of the largest gradient."""
+        """Per sequence, the distance to the furthest input with over `threshold` of the largest gradient."""
         sizes = np.nan_to_num(self.by_distance())
         seen = sizes > share("threshold", threshold) * sizes.max(axis=1, keepdims=True, initial=0)
         furthest: IntArray = (seen * np.arange(sizes.shape[1])).max(axis=1, initial=0)

@@ -263,6 +263,6 @@ class Recurrent:
         """The size of the gradient that reaches each input and state from the output at `step`.
 
         `step` is one number or one for each sequence, from its end if negative; by default the last one read.
-        `dy`, [output_size] or [batch, output_size], is that output's gradient; by default a fixed unit vector.
+        `dy`, [output_size] or [batch, output_size], is its gradient; by default a fixed unit vector.
         """
         return gradient_flow(self, x, lengths, state, step, dy)
