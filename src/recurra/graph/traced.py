@@ -64,7 +64,7 @@ class Traced:
     """A stand-in for a [batch, width] array, which records what is done to it."""
 
     # NumPy's numbers then leave arithmetic to the operators here.
-    __array_ufunc__ = None
+    __array_priority__ = 1000
 
     def __init__(self, node: Node) -> None:
         self.node = node
