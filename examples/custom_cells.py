@@ -1,4 +1,4 @@
-"""Three cells that are not built in. Use one as `recurra train DATA --cell examples/custom_cells.py:slstm`."""
+"""Three cells of one's own. Use one as `recurra train DATA --cell examples/custom_cells.py:slstm`."""
 
 from recurra import cell, exp, log_sigmoid, maximum, relu, sigmoid, tanh
 from recurra.testing import check_cell

@@ -8,7 +8,9 @@ from typing import Any
 
 _NAMES_BY_MODULE = {
     "errors": ["RecurraError"],
+    "estimators.classifier": ["SequenceClassifier"],
     "estimators.model_file": ["load"],
+    "estimators.regressor": ["SequenceRegressor"],
     "graph": ["Cell", "cell"],
     "graph.functions": [
         "exp", "layer_norm", "log", "log_sigmoid", "maximum", "minimum", "reduce_max", "reduce_mean",
@@ -23,6 +25,7 @@ _NAMES_BY_MODULE = {
     "training.optimiser": ["AdamW"],
 }  # fmt: skip
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = [name for name, module in _MODULE_OF.items() if module not in ("onnx", "report")]
 _SUBMODULES = ("cells", "testing", "torch")
 
 

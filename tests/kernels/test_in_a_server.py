@@ -64,6 +64,20 @@ def test_sixteen_cores_each_get_an_even_part():
     assert sequences.largest_group(groups)[1] < 1.06 * sequences.steps / groups
 
 
+@pytest.mark.parametrize("both", [False, True])
+def test_one_long_sequence_shares_each_product_among_threads(both):
+    layer, x = recurra.Recurrent("gru", 16, 350, bidirectional=both), X[:1]
+    results = []
+    for threads in (1, 4):
+        recurra.set_threads(threads)
+        try:
+            y, _, backward = layer.forward(x)
+            results.append([y, layer(x)[0], backward(y).x, backward(y).weights.flat])
+        finally:
+            recurra.set_threads(None)
+    np.testing.assert_equal(*results)
+
+
 def test_a_bad_thread_count_is_refused():
     with pytest.raises(InputError, match="from 1 to 256, not 0"):
         recurra.set_threads(0)
@@ -71,7 +85,10 @@ def test_a_bad_thread_count_is_refused():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
 def test_the_default_thread_count_follows_the_cores_allowed():
-    code = "import os, recurra; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(recurra.get_threads())"
+    code = """
+import os, recurra
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+print(recurra.get_threads())"""
     assert output_of(start(code, RECURRA_THREADS="")) == "1\n"
 
 

@@ -21,7 +21,7 @@ def _source_digest(folder: Path) -> bytes:
 
 
 def key(name: str, generator_file: str) -> str:
-    """Stands for everything that decides the code: its name, its generator's source, LLVM and the processor."""
+    """Stands for all that decides the code: its name, its generator's source, LLVM and the processor."""
     folders = (_PACKAGE / "kernels", _PACKAGE / "graph", Path(generator_file).parent)
     digest = hashlib.sha256(f"{name} {llvmlite.__version__} {TARGET}".encode())
     digest.update(b"".join(map(_source_digest, folders)))

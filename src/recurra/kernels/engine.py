@@ -1,39 +1,37 @@
-"""One recurrent layer's compiled passes: splitting a batch into parts, allocating, and calling the kernels.
+"""One recurrent layer's compiled passes: checking sizes, allocating, and calling the kernels.
 
-Nothing here owns weights or keeps anything from a call, so an engine may serve many threads at once.
+Nothing here owns weights or working memory, so an engine may serve many threads at once.
 """
 
 import functools
-import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recurra.graph.graph import Graph
 from recurra.graph.plan import plan_inference, plan_trace, plan_training
-from recurra.graph.program import Lifetime, Plan, Program
+from recurra.graph.program import Plan, Program
 from recurra.kernels import memory
 from recurra.kernels.control import loop, spans
 from recurra.kernels.kernel import Kernel, Part, Phase, kernel, run
 from recurra.kernels.layout import Layout
 from recurra.kernels.memory import Array, IntArray, address
 from recurra.kernels.packing import pack_weights, packing_table
-from recurra.kernels.product import round_up
 from recurra.kernels.recurrence import recurrence_kernel
 from recurra.kernels.sequences import Sequences
+from recurra.kernels.split import Splitter
 from recurra.kernels.target import LANES
-from recurra.kernels.threads import parts_for
+from recurra.kernels.threads import parts_for, team_of
 from recurra.kernels.values import Floats, Int
 
-# A product with fewer rows than this waits on its weights, so splitting a batch further gains nothing.
-_FEWEST_IN_GROUP = 3
 # Moving a float through the cache takes about as long as this many multiply-adds.
 _COPY_COST = 12
 
 
 class States(NamedTuple):
-    """Flat arrays that hold [slots, batch, width] for each state in turn; a layer uses a slot per direction."""
+    """Flat arrays of [slots, batch, width] for each state in turn. A layer uses a slot per direction."""
 
     given: Array | None
     result: Array
@@ -56,6 +54,11 @@ def _add_others(total: Floats, others: Floats, count: Int, size: Int, part: Part
             span.store(total + start, span.load(total + start) + span.load(others + other * size + start))
 
 
+def _adding(total: Array, others: Array) -> Phase:
+    parts = parts_for(others.size * _COPY_COST * 2)
+    return _add_others.phase(total, others, len(others), total.size, parts=parts)
+
+
 @functools.lru_cache(maxsize=256)
 def _planned(graph: Graph, planner: Callable[..., Plan], *options: bool) -> tuple[Plan, list[Kernel]]:
     plan = planner(graph, *options)
@@ -65,8 +68,8 @@ def _planned(graph: Graph, planner: Callable[..., Plan], *options: bool) -> tupl
     ]
 
 
-def _check(name: str, array: Array | None, *shape: int) -> None:
-    if array is not None and array.shape != shape:
+def _check(name: str, array: NDArray[Any], shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, but the kernel needs {shape}")
 
 
@@ -74,43 +77,33 @@ class Pass:
     """A program at an engine's sizes."""
 
     def __init__(self, engine: "Engine", plan: Plan, program: Program, compiled: Kernel) -> None:
-        self.kernel, self._engine = compiled, engine
+        self.kernel, self._directions, self._reverse = compiled, engine.directions, engine.reverse
         self.layout = layout = Layout(engine.graph, plan, program, engine.sizes)
         self._sizes = np.array([engine.sizes[width] for width in engine.graph.named_widths], np.int64)
         self._packing = packing_table(engine.graph, layout)
         self._source_floats = layout.size(program.input.nodes[0].width)
-        self._step_floats, self._chunk_floats, self._saved_floats = map(layout.row_floats.get, Lifetime)
-        # A chunk should stay in cache, yet have enough rows to pay for streaming the weights in.
-        fitting = 48_000 // max(1, self._chunk_floats + self._saved_floats)
-        self._chunk_rows = min(256, max(fitting, 96 if layout.weight_floats < 200_000 else 192))
-        # Gates cost about as much as a few dozen multiply-adds a unit.
-        self._work_per_row = engine.directions * (layout.weight_floats + 40 * self._step_floats)
+        self._split = Splitter(program, layout, engine.directions).split
 
     def packing(self, addresses: IntArray) -> tuple[Array, Phase]:
         """A buffer, and the phase that packs the weights at `addresses` [directions, weights] into it.
 
         Each weight is a contiguous float32 array of its shape in `layout.weight_shapes`, in that order.
         """
-        directions, floats = self._engine.directions, self.layout.packed_floats
-        packed, weights = memory.empty(directions, floats), len(self.layout.weight_shapes)
-        _check("addresses", addresses, directions, weights)
-        table = (self._packing, len(self._packing))
-        parts = parts_for(packed.size * _COPY_COST)
-        return packed, pack_weights.phase(*table, addresses, weights, directions, packed, floats, parts=parts)
+        directions, floats = self._directions, self.layout.packed_floats
+        packed, weights = memory.empty(directions, floats, on_line=True), len(self.layout.weight_shapes)
+        _check("addresses", addresses, (directions, weights))
+        arguments = (self._packing, len(self._packing), addresses, weights, directions, packed, floats)
+        return packed, pack_weights.phase(*arguments, parts=parts_for(packed.size * _COPY_COST))
 
     def groups(self, sequences: Sequences) -> int:
-        """How many groups to deal the sequences into; each direction of each group is one part."""
-        parts = parts_for(sequences.steps * self._work_per_row)
-        even = parts // math.gcd(parts, self._engine.directions)
-        return max(1, min(even, sequences.count // _FEWEST_IN_GROUP))
+        return self._split(sequences).groups
 
     def saved_floats(self, sequences: Sequences, groups: int) -> int:
-        return groups * self._engine.directions * self._arena_rows(sequences, groups)[2] * self._saved_floats
+        return self._split(sequences, groups).saved_floats
 
-    def _arena_rows(self, sequences: Sequences, groups: int) -> tuple[int, int, int]:
-        members, steps = sequences.largest_group(groups)
-        # A step's states are written ahead of its own rows; odd counts keep blocks from aliasing in cache.
-        return members, min(steps, max(members, self._chunk_rows)), (steps + members) | 1
+    def new_saved(self, sequences: Sequences) -> Saved:
+        split = self._split(sequences)
+        return Saved(memory.empty(split.saved_floats, on_line=True), split.groups)
 
     def phase(
         self,
@@ -127,44 +120,38 @@ class Pass:
         Forward, `source` is [rows, input] and `target` [rows, directions * outputs]. Backward, `source` is
         [rows, directions * output] and `target` [directions, rows, outputs].
         """
-        directions, layout, rows = self._engine.directions, self.layout, sequences.rows
-        groups = saved.groups if saved else self.groups(sequences)
+        directions, layout, rows = self._directions, self.layout, sequences.rows
+        values, groups = saved or (None, None)
+        split = self._split(sequences, groups)
         inputs, outputs = self._source_floats, layout.output_floats
         if gradients[0] is None:
-            _check("x", source, rows, inputs)
-            _check("y", target, rows, directions * outputs)
-            strides = (inputs, 0, target, directions * outputs, outputs)
+            needed: list[Any] = [(rows, inputs), (rows, directions * outputs)]
+            arrays = (source, inputs, 0, target, directions * outputs, outputs)
         else:
-            _check("dy", source, rows, directions * inputs)
-            _check("dx", target, directions, rows, outputs)
-            strides = (directions * inputs, inputs, target, outputs, rows * outputs)
-        _check("packed", packed, directions, layout.packed_floats)
-        _check("given states", states.given, states.slots * sequences.count * layout.state_floats)
-        _check("states", states.result, states.slots * sequences.count * layout.state_floats)
-        if self._saved_floats:
-            _check("saved", saved.values if saved else np.empty(0), self.saved_floats(sequences, groups))
+            needed = [(rows, directions * inputs), (directions, rows, outputs)]
+            arrays = (source, directions * inputs, inputs, target, outputs, rows * outputs)
+        state_floats = states.slots * sequences.count * layout.state_floats
+        needed += [directions * layout.packed_floats, state_floats, state_floats, split.saved_floats]
+        given = states.result if states.given is None else states.given
+        sizes = [packed.size, given.size, states.result.size, 0 if values is None else values.size]
+        if (found := [source.shape, target.shape, *sizes]) != needed:
+            raise ValueError(f"the kernel needs arrays of sizes {needed}, not {found}")
 
-        arena_rows = self._arena_rows(sequences, groups)
-        arenas = arena_rows[0] * self._step_floats + arena_rows[1] * self._chunk_floats
-        floats = round_up(layout.vector_floats + arenas + 2 * (sequences.longest + 2), 32)
-        parts = groups * directions
-        scratch = memory.empty(parts, floats)
-        head = (self._sizes, directions, self._engine.reverse, packed, sequences.table, *arena_rows)
-        tail = (scratch, floats, saved and saved.values, source, *strides, *states, *gradients)
-        threads = parts_for(sequences.steps * self._work_per_row)
-        return self.kernel.phase(*head, *tail, parts=parts, threads=threads)
+        parts = split.groups * directions
+        batch = (self._sizes, directions, self._reverse, packed, sequences.table)
+        team = (split.sharers, team_of(split.sharers) if split.sharers > 1 else None)
+        scratch = (memory.empty(parts * split.scratch_floats + 16), split.scratch_floats)
+        arguments = (*batch, *team, *split.arena_rows, *scratch, values, *arrays, *states, *gradients)
+        threads = 0 if split.sharers > 1 else min(parts, split.threads)
+        return self.kernel.phase(*arguments, parts=parts, threads=threads)
 
     def forward(
         self, packed: Array, x: Array, sequences: Sequences, states: States, saved: Saved | None = None
     ) -> Array:
-        """x [rows, input] -> [rows, directions * outputs]. Fills `states.result` and, in training, `saved`."""
-        y = memory.empty(sequences.rows, self._engine.directions * self.layout.output_floats)
+        """x [rows, input] -> [rows, directions * outputs]. Fills `states.result` and any `saved`."""
+        y = memory.empty(sequences.rows, self._directions * self.layout.output_floats)
         run(self.phase(packed, sequences, saved, x, y, states))
         return y
-
-    def new_saved(self, sequences: Sequences) -> Saved:
-        groups = self.groups(sequences)
-        return Saved(memory.empty(self.saved_floats(sequences, groups)), groups)
 
     def backward(
         self,
@@ -178,23 +165,23 @@ class Pass:
     ) -> Array:
         """dy [rows, directions * output] -> the outputs [rows, outputs], or [directions, rows, outputs].
 
-        Fills `gradients` [directions * weight floats] and, from the final states' gradients, the initial ones'.
+        Fills `gradients` [directions * weight floats], and `states.result` with the initial states'.
         """
-        directions = self._engine.directions
-        _check("gradients", gradients, directions * self.layout.weight_floats)
+        directions = self._directions
+        _check("gradients", gradients, (directions * self.layout.weight_floats,))
         outputs = memory.empty(directions, sequences.rows, self.layout.output_floats)
         others = memory.empty(saved.groups - 1, gradients.size)
         phases = [self.phase(packed, sequences, saved, dy, outputs, states, (gradients, others))]
-        for total, rest in [(gradients, others), (outputs[0], outputs[1:])][: 1 + add_directions]:
-            if rest.size:
-                parts = parts_for(rest.size * _COPY_COST * 2)
-                phases.append(_add_others.phase(total, rest, len(rest), total.size, parts=parts))
+        if others.size:
+            phases.append(_adding(gradients, others))
+        if add_directions and directions > 1 and outputs.size:
+            phases.append(_adding(outputs[0], outputs[1:]))
         run(*phases)
         return outputs[0] if add_directions else outputs
 
 
 class Engine:
-    """A graph at given sizes, in one or two directions. With `reverse`, the one direction runs from the end."""
+    """A graph at given sizes, in one or two directions. With `reverse`, the one runs from the end."""
 
     def __init__(
         self, graph: Graph, sizes: Mapping[str, int], directions: int = 1, reverse: bool = False
@@ -228,11 +215,11 @@ class Engine:
 
     def addresses(self, weights: Array) -> IntArray:
         """Where each weight lies in a flat [directions * weight floats] array."""
-        _check("weights", weights, self.directions * self.inference.layout.weight_floats)
+        _check("weights", weights, (self.directions * self.inference.layout.weight_floats,))
         return self._byte_offsets + address(weights)
 
     @functools.cached_property
     def _byte_offsets(self) -> IntArray:
         layout = self.inference.layout
         starts = np.array(list(layout.weight_starts.values()), np.int64)
-        return 4 * (starts + layout.weight_floats * np.arange(self.directions)[:, None])
+        return 4 * (starts + int(layout.weight_floats) * np.arange(self.directions)[:, None])

@@ -15,7 +15,17 @@ from llvmlite import ir
 
 from recurra.kernels import cache
 from recurra.kernels.target import TARGET, Target
-from recurra.kernels.values import POINTER, VOID, Pointer, constant, current_builder, external, wrap
+from recurra.kernels.values import (
+    I64,
+    POINTER,
+    VOID,
+    Pointer,
+    Value,
+    constant,
+    current_builder,
+    external,
+    wrap,
+)
 
 # LLVM's context is not thread-safe, and a fork must not copy it half-changed.
 _compiling = threading.RLock()
@@ -55,13 +65,18 @@ def optimised(module: ir.Module, target_machine: llvm.TargetMachine) -> llvm.Mod
     return parsed
 
 
+def _signature(parameters: Sequence[Any]) -> ir.FunctionType:
+    return ir.FunctionType(
+        VOID, [POINTER if k.__origin__ is Pointer else k.__metadata__[0] for k in parameters]
+    )
+
+
 @contextmanager
 def define(
     module: ir.Module, name: str, parameters: Sequence[Any], local: bool = False
 ) -> Iterator[list[Any]]:
     """Emit the body of a function whose `parameters` are annotations such as `Int`; yields its arguments."""
-    types = [POINTER if kind.__origin__ is Pointer else kind.__metadata__[0] for kind in parameters]
-    function = ir.Function(module, ir.FunctionType(VOID, types), name)
+    function = ir.Function(module, _signature(parameters), name)
     function.attributes.add("nounwind")
     if local:
         function.linkage = "internal"
@@ -151,6 +166,12 @@ class Routine:
     def for_python(self, *argument_types: Any) -> Callable[..., None]:
         """The native function as a callable, which releases the GIL while it runs."""
         return ctypes.CFUNCTYPE(None, *argument_types)(self.address)
+
+    def generated_address(self) -> Value:
+        """This routine's address, as a value of the one being generated."""
+        builder = current_builder.get()
+        function = ir.Function(builder.module, _signature(list(self.parameters.values())), self.symbol)
+        return Value(builder.ptrtoint(function, I64))
 
     def __call__(self, *arguments: Any) -> None:
         """Emit a call to this routine from the one being generated."""

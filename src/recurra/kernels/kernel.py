@@ -46,7 +46,7 @@ class Phase(NamedTuple):
     """A kernel call that is ready to run. It keeps its arrays alive."""
 
     record: bytes
-    # How many threads its work is worth.
+    # How many threads its parts are worth; 0 if it runs alone and hands work to the pool itself.
     threads: int
     arguments: tuple[Any, ...]
 
@@ -81,14 +81,16 @@ class Kernel(Routine):
         words = list(arguments)
         for position, dtype in self._arrays:
             array = words[position]
-            if array is None:
+            if isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.c_contiguous:
+                words[position] = address(array)
+            elif array is None:
                 words[position] = 0
             elif type(array) is not int:
-                if not isinstance(array, np.ndarray) or array.dtype != dtype or not array.flags.c_contiguous:
-                    raise TypeError(f"argument {position} of {self.name} must be a contiguous {dtype} array")
-                words[position] = address(array)
+                raise TypeError(f"argument {position} of {self.name} must be a contiguous {dtype} array")
         return Phase(
-            self._pack(self._entry, parts, len(words), *words), min(parts, threads or parts), arguments
+            self._pack(self._entry, parts, len(words), *words),
+            parts if threads is None else threads,
+            arguments,
         )
 
     def __call__(self, *arguments: Any, parts: int = 1) -> None:
@@ -113,6 +115,11 @@ def job_of(*phases: Phase) -> bytes:
 
 
 def run(*phases: Phase) -> None:
-    """Run the phases one after another, in one native call."""
+    """Run the phases one after another: in one native call, unless one needs the pool to itself."""
     if phases:
-        run_job(job_of(*phases), max([phase.threads for phase in phases]))
+        records, threads, _ = zip(*phases, strict=False)
+        if 0 not in threads:
+            run_job(b"".join(records) + _END_OF_JOB, max(threads))
+            return
+    for phase in phases:
+        run_job(job_of(phase), phase.threads)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 IntArray = NDArray[np.int64]
 
+_FLOAT32 = np.dtype(np.float32)
 _SMALL_FLOATS = 16_384
 _MOST_SPARE_FLOATS = 128 * 2**20
 
@@ -21,19 +22,19 @@ _read_word = ctypes.c_size_t.from_address
 
 
 def address(array: NDArray[Any]) -> int:
-    """`array.ctypes.data` at a tenth of the cost: in NumPy's C ABI the data pointer follows the object header."""
+    """`array.ctypes.data` at a tenth of the cost: in NumPy's C ABI the pointer follows the object header."""
     return _read_word(id(array) + _DATA_FIELD).value
 
 
 def aligned(floats: int) -> Array:
     """Uninitialised floats that start on a cache line."""
-    block = np.empty(floats + 15, np.float32)
+    block = np.empty(floats + 15, _FLOAT32)
     start = -address(block) % 64 // 4
     return block[start : start + floats]
 
 
 class _Spares:
-    """Buffers that no array uses, oldest first. Each step is atomic, so threads and finalisers need no lock."""
+    """Unused buffers, oldest first. Each step is atomic, so threads and finalisers need no lock."""
 
     def __init__(self) -> None:
         self._buffers: dict[int, Array] = {}
@@ -77,9 +78,9 @@ class _Lease:
             self._spares.give_back(self._buffer)
 
 
-def empty(*shape: int) -> Array:
-    """As `np.empty` in float32, but on a cache line and, when large, on recycled memory."""
+def empty(*shape: int, on_line: bool = False) -> Array:
+    """As `np.empty` in float32. Large ones are recycled and start on a cache line, as any does `on_line`."""
     floats = math.prod(shape)
-    if floats < _SMALL_FLOATS:
-        return aligned(floats).reshape(shape)
-    return np.asarray(_Lease(floats, shape))
+    if floats >= _SMALL_FLOATS:
+        return np.asarray(_Lease(floats, shape))
+    return aligned(floats).reshape(shape) if on_line else np.empty(shape, _FLOAT32)

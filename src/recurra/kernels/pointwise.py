@@ -49,7 +49,7 @@ _REDUCTIONS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
 
 @dataclass(frozen=True)
 class Operands:
-    """What a loop works on: pointers to the first of `rows` rows, with their strides, and the widths' sizes."""
+    """What a loop works on: pointers to the first of `rows` rows, their strides, and the widths' sizes."""
 
     rows: Value
     places: Mapping[Place, Pointer]

@@ -130,13 +130,6 @@ def multiply(
                             call(name, count, width, run, left, a_row, a_step, panel, b_step, out, c_row, add)
 
 
-def multiply_packed(
-    rows: Value, columns: Value, depth: Value, a: Pointer, a_row: Value, b: Pointer, c: Pointer, c_row: Value
-) -> None:
-    """Emit c = a @ b, for a row-major `a` and a packed `b`."""
-    multiply(rows, columns, depth, a, a_row, 1, b, PANEL, round_up(depth) * PANEL, c, c_row, 0)
-
-
 def _transposed(block: list[Value]) -> list[Value]:
     """Interleaving the two halves log2(LANES) times transposes a square block."""
     half = LANES // 2

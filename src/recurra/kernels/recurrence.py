@@ -22,8 +22,9 @@ from recurra.kernels.control import loop, spans, when
 from recurra.kernels.kernel import Kernel, Part
 from recurra.kernels.layout import Layout
 from recurra.kernels.pointwise import Operands, emit_loop
-from recurra.kernels.product import PANEL, multiply, multiply_packed
+from recurra.kernels.product import PANEL, round_up
 from recurra.kernels.sequences import Walk
+from recurra.kernels.shared_product import multiply_shared
 from recurra.kernels.values import I64, Floats, Int, Ints, Operand, Pointer, Value, constant, select
 
 
@@ -35,10 +36,12 @@ def recurrence_kernel(graph: Graph, plan: Plan, program: Program, variant: str) 
         first_reversed: Int,
         packed: Floats,  # [directions, packed floats]
         sequences: Ints,
+        sharers: Int,  # how many of the team's threads may share a product
+        team: Ints,
         step_rows: Int,  # the rows of the arenas of each lifetime
         chunk_rows: Int,
         saved_rows: Int,
-        scratch: Floats,  # [parts, scratch_floats]: vector gradients, two arenas, then the walk's offsets
+        scratch: Floats,  # from its first cache line, for each part: vector gradients, two arenas, offsets
         scratch_floats: Int,
         saved: Floats,  # [parts, saved_rows * floats per saved row]
         source: Floats,  # x, or the gradient of y; then its strides by row and by direction
@@ -89,12 +92,13 @@ class _Emitter:
         group, groups = call.part.index // call.directions, call.part.count // call.directions
 
         self._packed = call.packed + direction * layout.packed_floats
-        self._vector_gradients = call.scratch + call.part.index * call.scratch_floats
+        scratch = Pointer.at(round_up(call.scratch.address, 64))
+        self._vector_gradients = scratch + call.part.index * call.scratch_floats
         step_arena = self._vector_gradients + layout.vector_floats
         chunk_arena = step_arena + call.step_rows * layout.row_floats[Lifetime.STEP]
         offsets = Pointer((chunk_arena + call.chunk_rows * layout.row_floats[Lifetime.CHUNK]).raw, I64)
         saved_arena = call.saved + call.part.index * call.saved_rows * layout.row_floats[Lifetime.SAVED]
-        self._arenas = [
+        self._arenas: list[tuple[Pointer, Value]] = [
             (step_arena, call.step_rows),
             (chunk_arena, call.chunk_rows),
             (saved_arena, call.saved_rows),
@@ -136,7 +140,8 @@ class _Emitter:
 
     def _block(self, block: Block, row: Operand) -> Pointer:
         arena, rows = self._arenas[block.lifetime]
-        return arena + rows * self._layout.block_starts[block] + self._layout.strides[block] * row
+        offset: Value = rows * self._layout.block_starts[block] + self._layout.strides[block] * row
+        return arena + offset
 
     def _carried(self, block: Block, boundary: Value) -> Pointer:
         """The rows that pass between step `boundary` and the one before. Unless saved, two sets alternate."""
@@ -149,7 +154,7 @@ class _Emitter:
         if block in self._program.carries:
             return self._carried(block, steps.start + int(place.ahead != self._program.backward))
         row = (0, offsets[steps.start] - offsets[steps.chunk], offsets[steps.start])[block.lifetime]
-        return self._block(block, row) + self._layout.column(place)
+        return self._block(block, row) + constant(self._layout.column(place))
 
     def _stride(self, place: Place) -> Value:
         return constant(self._layout.strides[place.block])
@@ -158,7 +163,8 @@ class _Emitter:
         call, layout = self._call, self._layout
         batch, width = call.sequences[0], layout.size(self._graph.states[index].width)
         row = (call.first_slot + self._direction) * batch + self._walk.index(member)
-        return states + call.slots * batch * layout.state_starts[index] + row * width
+        offset: Value = call.slots * batch * layout.state_starts[index] + row * width
+        return states + offset
 
     def _load_states(self, boundary: Value, start: Value, stop: Value) -> None:
         with loop(start, stop) as member:
@@ -211,17 +217,12 @@ class _Emitter:
     def _product(self, stage: Product, steps: _Steps, rows: Value) -> None:
         depth, columns = map(constant, self._layout.product_shape(stage))
         matrix = self._packed + self._layout.vector_floats + self._layout.matrix_starts[stage]
-        source, target = self._pointer(stage.source, steps), self._pointer(stage.target, steps)
-        multiply_packed(
-            rows,
-            columns,
-            depth,
-            source,
-            self._stride(stage.source),
-            matrix,
-            target,
-            self._stride(stage.target),
-        )
+        source = (self._pointer(stage.source, steps), self._stride(stage.source), 1)
+        target = (self._pointer(stage.target, steps), self._stride(stage.target))
+        self._multiply(rows, columns, depth, *source, matrix, PANEL, round_up(depth) * PANEL, *target, 0)
+
+    def _multiply(self, *arguments: Operand | Pointer) -> None:
+        multiply_shared(self._call.sharers, self._call.team, *arguments)
 
     def _loop_operands(self, stage: Loop, steps: _Steps, rows: Value) -> Operands:
         layout = self._layout
@@ -247,9 +248,8 @@ class _Emitter:
         left = (self._pointer(stage.gradient, steps), 1, self._stride(stage.gradient))
         right = (self._pointer(stage.operand, steps), self._stride(stage.operand), PANEL)
         gradient = self._gradients + self._layout.weight_starts[stage.weight]
-        multiply(
-            outputs, inputs, rows, *left, *right, gradient, inputs, (steps.stop != self._walk.steps).to(I64)
-        )
+        accumulate = (steps.stop != self._walk.steps).to(I64)
+        self._multiply(outputs, inputs, rows, *left, *right, gradient, inputs, accumulate)
 
     def _output(self, stage: Output, steps: _Steps) -> None:
         block, target = (
@@ -261,7 +261,7 @@ class _Emitter:
             _copy(block + row * self._stride(stage.place), target + outer_row * self._call.target_row, width)
 
     def _clear_gradients(self) -> None:
-        """The first chunk overwrites each matrix's gradient, unless there is no chunk or the matrix is unused."""
+        """The first chunk overwrites a matrix's gradient, unless there is none or the matrix is unused."""
         _fill(self._vector_gradients, self._layout.vector_floats, 0.0)
         written = {stage.weight for stage in self._program.after if isinstance(stage, WeightGradient)}
         matrices = {name for name, weight in self._graph.weights.items() if weight.operand}

@@ -18,7 +18,6 @@ from recurra.kernels.values import (
     I32,
     I64,
     VOID,
-    Int,
     Ints,
     Operand,
     Pointer,
@@ -32,6 +31,8 @@ from recurra.kernels.values import (
 YIELD, ACQUIRE, RELEASE, TAKEN, JOB, FIRST, NEXT, END = range(8)
 DONE, WORKERS = 16, 32
 ASLEEP, LOCK, WORKER_WORDS = range(3)
+# A team's words: its size, the board, and another library's `GOMP_parallel` if its threads are borrowed.
+THREADS, BOARD, GOMP_PARALLEL = range(3)
 
 # A worker looks for work this many times, yielding in between (about half a millisecond), before it sleeps.
 _IDLE_ROUNDS = 1000
@@ -97,7 +98,7 @@ def run_alone(job: Ints) -> None:
 
 
 @routine
-def claim_parts(board: Ints) -> None:
+def _claim_parts(board: Ints) -> None:
     """Run parts of the posted job until none is left unclaimed."""
     ticket = Variable(_read(board + NEXT))
     with _denormals_flushed(), loop_while(lambda: ticket.value < _read(board + END)):
@@ -123,8 +124,7 @@ def _post(board: Pointer, job: Pointer) -> Value:
     return end.value
 
 
-@routine
-def run_with_workers(job: Ints, board: Ints, workers: Int) -> None:
+def _run_with_workers(job: Pointer, board: Pointer, workers: Value) -> None:
     """A caller that finds the board taken by another runs its job alone."""
     with branch(_swap_if(board + TAKEN, 0, 1)) as (then, otherwise):
         with then:
@@ -133,7 +133,7 @@ def run_with_workers(job: Ints, board: Ints, workers: Int) -> None:
                 worker = board + WORKERS + index * WORKER_WORDS
                 with when(_swap_if(worker + ASLEEP, 1, 0)):
                     _call_address(board[RELEASE], [worker[LOCK]])
-            claim_parts(board)
+            _claim_parts(board)
             _await_at_least(board, DONE, end)
             _update(board + TAKEN, "xchg", 0)
         with otherwise:
@@ -144,7 +144,7 @@ def run_with_workers(job: Ints, board: Ints, workers: Int) -> None:
 def serve(board: Ints, worker: Ints) -> None:
     """A worker's whole life. It sleeps on its own lock, which needs no GIL."""
     with loop_while(lambda: constant(1) == 1):
-        claim_parts(board)
+        _claim_parts(board)
         unclaimed = _read(board + NEXT)
         _await_at_least(board, END, unclaimed + 1, _IDLE_ROUNDS)
         with when(_read(board + END) <= unclaimed):
@@ -157,10 +157,19 @@ def serve(board: Ints, worker: Ints) -> None:
                 _call_address(board[ACQUIRE], [worker[LOCK], constant(1, I32)])
 
 
-@routine
-def run_on_openmp(job: Ints, shared_board: Ints, threads: Int, gomp_parallel: Int, claim: Int) -> None:
-    """Borrow another library's OpenMP team, whose idle threads would otherwise spin against ours."""
+def _run_on_openmp(job: Pointer, team: Pointer, claim: Value) -> None:
+    """Borrow another library's OpenMP threads, which would otherwise spin against ours while idle."""
     board = local_array(I64, WORKERS)
-    board[YIELD], board[NEXT], board[END], board[DONE] = shared_board[YIELD], 0, 0, 0
+    board[YIELD], board[NEXT], board[END], board[DONE] = Pointer.at(team[BOARD], I64)[YIELD], 0, 0, 0
     _post(board, job)
-    _call_address(gomp_parallel, [claim, board, threads.to(I32), constant(0, I32)])
+    arguments: list[Value | Pointer] = [claim, board, team[THREADS].to(I32), constant(0, I32)]
+    _call_address(team[GOMP_PARALLEL], arguments)
+
+
+@routine
+def run_on_team(job: Ints, team: Ints) -> None:
+    with branch(team[GOMP_PARALLEL] != 0) as (then, otherwise):
+        with then:
+            _run_on_openmp(job, team, _claim_parts.generated_address())
+        with otherwise:
+            _run_with_workers(job, Pointer.at(team[BOARD], I64), team[THREADS] - 1)

@@ -24,10 +24,11 @@ def _checked_lengths(lengths: ArrayLike, count: int | None = None, longest: int 
         )
     if len(array) and array.dtype.kind not in "iu":
         raise InputError(f"lengths must be whole numbers, not {array.dtype}")
-    if len(array) and not 0 <= array.min() <= array.max() <= longest:
+    checked = array.astype(np.int64)
+    if len(array) and checked.view(np.uint64).max() > longest:  # unsigned, a negative length is huge
         wrong = np.flatnonzero((array < 0) | (array > longest))[0]
         raise InputError(f"lengths[{wrong}] is {array[wrong]}, but must be from 0 to {longest}")
-    return array.astype(np.int64)
+    return checked
 
 
 class Sequences:
@@ -39,7 +40,7 @@ class Sequences:
     def __init__(
         self, lengths: IntArray, first: IntArray, step_rows: IntArray, rows: int, padded: bool
     ) -> None:
-        order = np.argsort(-lengths, kind="stable")
+        order = (-lengths).argsort(kind="stable")
         self.lengths, self.count, self.rows = lengths, len(lengths), rows
         self._sorted_lengths = lengths[order]
         self.steps = int(lengths.sum())

@@ -12,8 +12,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from recurra.errors import InputError
 from recurra.kernels import scheduler
+from recurra.kernels.memory import IntArray, address
 from recurra.limits import MAX_THREADS
 
 # A part with fewer multiply-adds than this (some microseconds) is not worth handing to another thread.
@@ -71,7 +74,8 @@ def set_threads(count: int | None) -> None:
 
 def parts_for(multiply_adds: int) -> int:
     """How many parts to split that much work into."""
-    return max(1, min(get_threads(), multiply_adds // _LEAST_WORK_PER_PART))
+    parts = multiply_adds // _LEAST_WORK_PER_PART
+    return min(get_threads(), parts) if parts > 1 else 1
 
 
 def _function_address(function: object) -> int:
@@ -93,9 +97,9 @@ class _Pool:
             self._words[scheduler.YIELD] = _function_address(ctypes.CDLL(None).sched_yield)
         self._words[scheduler.ACQUIRE] = _function_address(python.PyThread_acquire_lock)
         self._words[scheduler.RELEASE] = _function_address(python.PyThread_release_lock)
-        self._run = scheduler.run_with_workers.for_python(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
         self._hiring = threading.Lock()
         self._workers = 0
+        self._teams: dict[tuple[int, int], IntArray] = {}
 
     def _hire(self, workers: int) -> None:
         serve = scheduler.serve.for_python(ctypes.c_void_p, ctypes.c_void_p)
@@ -109,10 +113,12 @@ class _Pool:
                 threading.Thread(target=serve, args=arguments, name="recurra", daemon=True).start()
                 self._workers += 1
 
-    def run(self, job: bytes, threads: int) -> None:
-        if self._workers < threads - 1:
-            self._hire(threads - 1)
-        self._run(job, self.board, threads - 1)
+    def team(self, threads: int, gomp_parallel: int) -> IntArray:
+        if (threads, gomp_parallel) not in self._teams:
+            if not gomp_parallel:
+                self._hire(threads - 1)
+            self._teams.setdefault((threads, gomp_parallel), np.array([threads, self.board, gomp_parallel]))
+        return self._teams[threads, gomp_parallel]
 
 
 _pool = functools.cache(_Pool)
@@ -127,9 +133,15 @@ def alone() -> Callable[[bytes], None]:
 
 
 @functools.cache
-def _on_openmp() -> tuple[Callable[..., None], int]:
-    run = scheduler.run_on_openmp.for_python(ctypes.c_char_p, *[ctypes.c_int64] * 4)
-    return run, scheduler.claim_parts.address
+def _on_team() -> Callable[[bytes, int], None]:
+    return scheduler.run_on_team.for_python(ctypes.c_char_p, ctypes.c_void_p)
+
+
+def team_of(threads: int) -> IntArray:
+    """The words that `scheduler.run_on_team` needs to run on that many threads."""
+    borrowed = borrowed_team.get()
+    # OpenMP makes its threads anew whenever a team's size changes, so a borrowed team is always whole.
+    return _pool().team(*borrowed) if borrowed and borrowed.gomp_parallel else _pool().team(threads, 0)
 
 
 def run_job(job: bytes, most_threads: int) -> None:
@@ -137,8 +149,5 @@ def run_job(job: bytes, most_threads: int) -> None:
     threads = min(most_threads, get_threads()) if most_threads > 1 else 1
     if threads == 1:
         alone()(job)
-    elif (team := borrowed_team.get()) and team.gomp_parallel:
-        run, claim = _on_openmp()
-        run(job, _pool().board, team.threads, team.gomp_parallel, claim)
     else:
-        _pool().run(job, threads)
+        _on_team()(job, address(team_of(threads)))

@@ -105,7 +105,7 @@ class Architecture:
         return f"layer{layer}.{'reverse' if direction or self.reverse else 'forward'}."
 
     def join_states(self, name: str, states: Mapping[str, Any] | None, batch: int) -> Array | None:
-        """The flat array that kernels take. A missing state has its initial value; a missing gradient is 0."""
+        """The flat array that kernels take. A missing state is the initial one; a missing gradient is 0."""
         if states is None:
             return None
         if not isinstance(states, Mapping):

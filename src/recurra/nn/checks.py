@@ -21,6 +21,13 @@ def share(name: str, value: Any) -> float:
     return float(value)
 
 
+def _fits(actual: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
+    for size, wanted in zip(actual, shape, strict=False):
+        if size != wanted and not isinstance(wanted, str):
+            return False
+    return len(actual) == len(shape)
+
+
 def floats(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:
     """`value` as a contiguous float32 array. A string in `shape` names an axis of any size."""
     try:
@@ -29,9 +36,6 @@ def floats(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:
         raise InputError(f"{name} must be a rectangular array: pad it, and give lengths=") from error
     if array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
-    if array.shape != shape and (
-        array.ndim != len(shape)
-        or any(size != wanted for size, wanted in zip(array.shape, shape, strict=True) if type(wanted) is int)
-    ):
+    if array.shape != shape and not _fits(array.shape, shape):
         raise InputError(f"{name} must have shape [{', '.join(map(str, shape))}], not {list(array.shape)}")
     return np.ascontiguousarray(array, np.float32)

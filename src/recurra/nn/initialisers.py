@@ -39,6 +39,6 @@ def initialise(architecture: Architecture, flat: Array, seed: int) -> None:
             flat[slot.where].reshape(slot.shape)[...] = _starting_value(slot, seed)
         except (TypeError, ValueError) as error:
             raise CellError(
-                f"{architecture.cell.origin}: {slot.weight.name!r} must start at a function (random, shape) that "
-                f"returns an array of that shape: {error}"
+                f"{architecture.cell.origin}: {slot.weight.name!r} must start at a function (random, shape) "
+                f"that returns an array of that shape: {error}"
             ) from error

@@ -26,9 +26,9 @@ class Stream:
 
     def __init__(self, layer: "Recurrent") -> None:
         if layer.bidirectional or layer.reverse:
+            kind = "bidirectional" if layer.bidirectional else "reverse"
             raise InputError(
-                f"a {'bidirectional' if layer.bidirectional else 'reverse'} layer cannot stream: it reads from the "
-                "sequence's last step, which has not arrived yet"
+                f"a {kind} layer cannot stream: it starts from the last step, which is yet to come"
             )
         self._layer, self._parameter, self._shape = layer, layer.parameter, (layer.input_size,)
         self._states = layer.architecture.new_states(1)

@@ -22,13 +22,13 @@ _KEY = re.compile(r"(?P<prefix>.*?)(?P<name>(weight|bias)_(ih|hh|hr))(?P<suffix>
 
 
 def from_torch(source: Any, *, nonlinearity: str | None = None) -> Recurrent:
-    """A layer with the weights of an nn.RNN, nn.GRU or nn.LSTM, of one of their cells, or of a mapping of arrays.
+    """A layer with the weights of an nn.RNN, nn.GRU or nn.LSTM, of their cells, or of a mapping of arrays.
 
     A mapping has the keys of the module's `state_dict`. It does not tell an RNN's `nonlinearity`, which is
     then tanh unless given. The layer is batch-first, whatever the module was.
     """
     arrays = _arrays(source)
-    if np.ndim(arrays.get("weight_ih_l0")) != 2 or np.ndim(arrays.get("weight_hh_l0")) != 2:
+    if any(np.ndim(arrays.get(key, 0)) != 2 for key in ("weight_ih_l0", "weight_hh_l0")):
         raise InputError("from_torch needs the matrices weight_ih_l0 and weight_hh_l0")
     (rows, input_size), outputs = arrays["weight_ih_l0"].shape, arrays["weight_hh_l0"].shape[1]
     keywords: dict[str, Any] = {} if "bias_ih_l0" in arrays else {"bias": False}

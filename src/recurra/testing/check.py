@@ -28,9 +28,9 @@ def check_cell(
 ) -> dict[str, float]:
     """Raise AssertionError unless the cell's kernels agree with its function, run on float64 arrays.
 
-    On a ragged batch with random weights it compares outputs, final states and traces, and then the gradient of
-    the input, each state and each weight with a finite difference along a random direction. Sizes that are
-    not given are odd ones; the layer is stacked and bidirectional where the cell's widths allow that.
+    On a ragged batch with random weights it compares outputs, final states and traces, and then the gradient
+    of the input, each state and each weight with a finite difference along a random direction. Sizes that
+    are not given are odd ones; the layer is stacked and bidirectional where the cell's widths allow that.
     Returns each comparison's error, relative to the scale of what was compared.
     """
     layer = _layer_to_check(
@@ -54,7 +54,7 @@ def check_cell(
     errors |= _value_errors(layer, x, state) | _gradient_errors(layer, x, state, random)
     if wrong := [f"{name} (off by {error:.1e})" for name, error in errors.items() if not error <= tolerance]:
         raise AssertionError(
-            f"the kernels of {layer.architecture.name!r} differ from its float64 run in {', '.join(wrong[:5])}"
+            f"the kernels of {layer.architecture.name!r} differ from float64 in {', '.join(wrong[:5])}"
             + (f" and {len(wrong) - 5} more" if wrong[5:] else "")
         )
     return errors
@@ -73,7 +73,7 @@ def _layer_to_check(
     given: dict[Any, Any] = {**cell.options, **keywords, INPUT: input_size, HIDDEN: hidden_size}
     sizes: dict[Width, int] = {}
     for number, width in enumerate(dict.fromkeys([HIDDEN, INPUT, *graph.named_widths])):
-        tied = {width}
+        tied: set[Width] = {width}
         for _ in graph.equal_widths:
             tied.update(*(pair for pair in graph.equal_widths if tied.intersection(pair)))
         fixed = [w if isinstance(w, int) else given.get(w) or sizes.get(w) for w in (width, *tied)]
@@ -106,7 +106,7 @@ def _value_errors(layer: Recurrent, x: Any, state: Mapping[str, Any] | None) -> 
 
 
 def _relative_error(actual: Any, expected: Doubles) -> float:
-    # Sentinels such as an initial -1e30 are compared one by one, so that they do not set the scale for the rest.
+    # Sentinels such as an initial -1e30 are compared one by one, and do not set the scale for the rest.
     sizes = np.abs(expected)
     scale = np.maximum(sizes, sizes[sizes < 1e15].max(initial=1e-3))
     with np.errstate(invalid="ignore"):

@@ -33,7 +33,7 @@ def new_seed(random: np.random.Generator) -> int:
 
 
 def dropout(values: Array, rate: float, seed: int, in_place: bool = False) -> Array:
-    """Zero a share `rate` of `values` and scale up the rest. The same call on a gradient is the backward pass."""
+    """Zero a share `rate` of `values` and scale up the rest. The backward pass is the same call."""
     out = values if in_place else memory.empty(*values.shape)
     _dropout(values, out, values.size, rate, seed, parts=parts_for(values.size * 16))
     return out

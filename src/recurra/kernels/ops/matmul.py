@@ -47,7 +47,7 @@ def _row_major(matrix: Array) -> tuple[Array, bool]:
 
 def _packing(matrix: Array, parts: int) -> tuple[Array, Phase]:
     source, transposed = _row_major(matrix)
-    panels = memory.empty(packed_floats(*matrix.shape))
+    panels = memory.empty(packed_floats(*matrix.shape), on_line=True)
     return panels, _pack.phase(source, *source.shape, transposed, panels, len(matrix), parts=parts)
 
 
