@@ -90,3 +90,19 @@ def test_a_function_that_traces_differently_from_how_it_runs_is_caught():
 
     with pytest.raises(AssertionError, match="the output"):
         check_cell(two_faced)
+
+
+def test_cells_that_differ_only_in_the_order_of_their_keys_keep_their_traces_apart():
+    @cell
+    def out_first(p, x, h):
+        h = tanh(p.linear("h", x, h))
+        return dict(out=h, twice=2 * h, h=h)
+
+    @cell
+    def out_implied(p, x, h):
+        h = tanh(p.linear("h", x, h))
+        return dict(twice=2 * h, h=h)
+
+    for variant in (out_first, out_implied):
+        trace = recurra.Recurrent(variant, 2, 3).trace(np.ones((1, 2, 2)))
+        assert np.array_equal(trace["twice"], 2 * trace["out"])

@@ -48,7 +48,7 @@ class Graph:
     input: Node
     states: tuple[State, ...]
     output: Node
-    # Every key that the function returned, with "out" always among them.
+    # Every key that the function returned, and "out" last.
     shown: Mapping[str, Node]
     # In storage order: matrices that share an operand lie together, and vectors come last.
     weights: Mapping[str, Weight]

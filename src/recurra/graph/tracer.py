@@ -103,6 +103,5 @@ def _returned_nodes(returned: Any, widths: Mapping[str, Width]) -> dict[str, Nod
         raise CellError("a cell without a state must return 'out'")
     nodes = {key: as_node(value) for key, value in returned.items()}
     shown = {key: _per_step(node, widths.get(key, node.width or HIDDEN)) for key, node in nodes.items()}
-    if "out" not in shown:
-        shown["out"] = shown[next(iter(widths))]
+    shown["out"] = shown.pop("out") if "out" in shown else shown[next(iter(widths))]
     return shown

@@ -11,7 +11,6 @@
 A call checks each array's dtype and that it is contiguous. Sizes and indices are the caller's to check.
 """
 
-import functools
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -71,13 +70,11 @@ class Kernel(Routine):
             emit(*arguments)
 
         self.parameters, self._body = {"words": Ints, "index": Int, "count": Int}, entry
-
-    @functools.cached_property
-    def _entry(self) -> int:
-        return self.address
+        self._entry = 0
 
     def phase(self, *arguments: Any, parts: int = 1, threads: int | None = None) -> Phase:
         """A pointer's argument is an array, None for a null pointer, or an address."""
+        self._entry = self._entry or self.address
         words = list(arguments)
         for position, dtype in self._arrays:
             array = words[position]
