@@ -11,6 +11,7 @@ _NAMES_BY_MODULE = {
     "estimators.classifier": ["SequenceClassifier"],
     "estimators.model_file": ["load"],
     "estimators.regressor": ["SequenceRegressor"],
+    "estimators.tagger": ["Tagger"],
     "graph": ["Cell", "cell"],
     "graph.functions": [
         "exp", "layer_norm", "log", "log_sigmoid", "maximum", "minimum", "reduce_max", "reduce_mean",

@@ -23,6 +23,7 @@ class Task:
     `steps(batch)` yields the mean loss and the gradients on the examples numbered `batch`: once, or once for
     each window of time, in which case `count_steps(batch)` says how often. The weights change between yields.
     `evaluate()` returns the development score (higher is better) and the development loss or None.
+    With `tolerance`, a later epoch is kept unless it scores more than that below the highest so far.
     """
 
     trained: Iterable[Trainable]
@@ -30,6 +31,7 @@ class Task:
     steps: Callable[[IntArray], Iterable[Step]]
     evaluate: Callable[[], tuple[float, float | None]] | None = None
     count_steps: Callable[[IntArray], int] = lambda batch: 1
+    tolerance: float = 0.0
 
 
 def train(
@@ -149,6 +151,8 @@ class _Run:
             self.score = float(score)
             record = replace(record, dev_score=self.score, dev_loss=None if loss is None else float(loss))
             better = history.best is None or _rank(record) >= _rank(history.best)
+            if self.task.tolerance and history.epochs:
+                better = self.score >= max(map(_rank, history.epochs))[0] - self.task.tolerance
         history.epochs.append(record)
         if better:
             self.keep()

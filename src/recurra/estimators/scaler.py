@@ -1,0 +1,61 @@
+"""Giving each column mean 0 and standard deviation 1."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurra.errors import InputError
+from recurra.estimators.model_file import Contents
+from recurra.kernels.memory import Array
+
+Doubles = NDArray[np.float64]
+
+
+class Scaler(NamedTuple):
+    """(x - mean) / scale, in float64, so that small changes on a large offset survive."""
+
+    mean: Doubles
+    scale: Doubles
+
+    @classmethod
+    def identity(cls, width: int) -> "Scaler":
+        return cls(np.zeros(width), np.ones(width))
+
+    @classmethod
+    def fit(cls, blocks: Iterable[NDArray[Any]]) -> "Scaler":
+        """From blocks [rows, width]. A constant column keeps the scale 1."""
+        count, origin = 0, None
+        total: Any = 0.0
+        squares: Any = 0.0
+        for block in blocks:
+            # Measuring from a value of the data keeps the sums small, and a constant column's exactly 0.
+            origin = block[0].astype(float) if origin is None else origin
+            offsets = block - origin
+            count, total = count + len(block), total + offsets.sum(0)
+            squares = squares + np.einsum("rc,rc->c", offsets, offsets)
+        mean = origin + total / count
+        spread = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+        # A spread of a few roundings is a constant too.
+        return cls(mean, np.where(spread > 1e-15 * np.abs(mean), spread, 1.0))
+
+    def __call__(self, rows: NDArray[Any]) -> Array:
+        """rows [..., width] as a network reads them."""
+        scaled = np.empty(rows.shape, np.float32)
+        with np.errstate(over="ignore"):  # callers check the scores that come of it
+            return np.divide(rows - self.mean, self.scale, out=scaled, casting="same_kind")  # type: ignore[no-any-return]
+
+    def undo(self, scaled: Array) -> Doubles:
+        return scaled * self.scale + self.mean
+
+    def store(self, contents: Contents, name: str) -> None:
+        contents.arrays |= {f"{name}.mean": self.mean, f"{name}.scale": self.scale}
+
+    @classmethod
+    def restore(cls, contents: Contents, name: str, width: int | None) -> "Scaler":
+        mean = contents.array(f"{name}.mean", (width,), np.float64)
+        scale = contents.array(f"{name}.scale", mean.shape, np.float64)
+        if not (scale > 0).all():
+            raise InputError(f"the array '{name}.scale' must be above 0")
+        return cls(mean, scale)
