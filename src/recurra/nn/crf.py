@@ -53,5 +53,5 @@ class CRF:
         return crf.loss(self._tables(), scores, sequences, targets)
 
     def decode(self, scores: Array, sequences: Sequences, chances: bool = False) -> tuple[Tags, Array | None]:
-        """The best paths [rows]. With `chances`, each span's last row has the probability of that exact span."""
+        """The best paths [rows]. With `chances`, a span's last row has that exact span's probability."""
         return crf.decode(self._tables(), scores, sequences, self.inside, chances)

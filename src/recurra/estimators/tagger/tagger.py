@@ -1,0 +1,274 @@
+"""The tagger's public face: its settings, and the order in which training goes."""
+
+import numbers
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from recurra import cells
+from recurra.errors import DataError, DataWarning, InputError
+from recurra.estimators.atomic import FilePath, check_writable
+from recurra.estimators.base import Estimator
+from recurra.estimators.model_file import Contents
+from recurra.estimators.tagger import inputs, storage
+from recurra.estimators.tagger.building import Vectors, build_model, layer_like
+from recurra.estimators.tagger.development import Development, hold_out
+from recurra.estimators.tagger.fitting import default_batch_size, default_epochs, task_of
+from recurra.estimators.tagger.labels import Labels
+from recurra.estimators.tagger.model import Model
+from recurra.estimators.tagger.network import Regime
+from recurra.estimators.tagger.pretrained import pretrained_rows
+from recurra.graph import Cell
+from recurra.kernels.memory import Array
+from recurra.limits import MAX_WIDTH
+from recurra.nn.checks import whole_number
+from recurra.nn.recurrent import Recurrent
+from recurra.nn.trace import Trace
+from recurra.text.example import Example, check_length
+from recurra.text.schemes import OUTSIDE
+from recurra.text.scores import Scores, evaluate
+from recurra.training.history import History, Progress
+from recurra.training.loop import train
+from recurra.training.settings import Settings
+
+# A corpus with fewer tokens than this cannot spare its held-out sentences, and is quick to train on twice.
+_RETRAINED_BELOW = 40_000
+_NAMES_SHOWN = 5
+
+Report = Callable[[Progress], None]
+
+
+class Tagger(Estimator):
+    """Learns entities or plain tags, and intents, from labelled sentences.
+
+        tagger = Tagger().fit(recurra.read("train.conll"))
+        tagger.tag(["leave Taipei on Friday"])[0].entities
+
+    `cell` is a built-in cell's name or a `@cell` function. With `crf=False` each word has its own softmax.
+    `epochs` and `batch_size` follow the corpus's size unless they are given. `vectors` is the path of a
+    word2vec, GloVe or fastText text file. What was learned is in `model_`, and how it went in `history_`.
+    """
+
+    kind = "tagger"
+    model_: Model
+
+    def __init__(
+        self,
+        cell: Cell | str = "lstm",
+        seed: int = 0,
+        *,
+        crf: bool = True,
+        embedding_size: int = 96,
+        hidden_size: int = 128,
+        layers: int = 1,
+        bidirectional: bool = True,
+        cell_options: Mapping[str, Any] | None = None,
+        vectors: FilePath | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        lr: float = 4e-3,
+        dropout: float = 0.3,
+        recurrent_dropout: float = 0.0,
+        weight_decay: float = 0.01,
+        clip: float | None = 5.0,
+        patience: int | None = None,
+    ) -> None:
+        self.cell, self.seed, self.crf, self.cell_options = cell, seed, crf, cell_options
+        self.embedding_size, self.hidden_size, self.layers = embedding_size, hidden_size, layers
+        self.bidirectional, self.vectors = bidirectional, vectors
+        self.epochs, self.batch_size, self.lr, self.patience = epochs, batch_size, lr, patience
+        self.dropout, self.recurrent_dropout = dropout, recurrent_dropout
+        self.weight_decay, self.clip = weight_decay, clip
+
+    def fit(
+        self,
+        examples: Iterable[Any],
+        tags: Iterable[Any] | None = None,
+        *,
+        intents: Iterable[str | None] | None = None,
+        dev: Iterable[Any] | None = None,
+        progress: Report | None = None,
+        checkpoint: FilePath | None = None,
+        resume: bool = False,
+    ) -> Self:
+        """Train on examples, on (tokens, tags[, intent]), or on lists of tokens with `tags` and `intents`.
+
+        `dev`, which may follow labelled examples as the second argument, chooses the best epoch and
+        calibrates the scores; without it, some sentences are held out. The best model so far is saved at
+        `checkpoint`, and stays if training is interrupted. With `resume`, training goes on from this model,
+        which gains the new words and labels.
+        """
+        training, development = inputs.training_data(examples, tags, intents, dev)
+        start = self._resumed_model() if resume else None
+        labels = (start.labels if start else Labels([OUTSIDE], [])).extended(training)
+        if len(labels.tags) == 1 and not labels.intents:
+            raise DataError("the training data has nothing to learn: no entity, no second tag and no intent")
+        if missing := labels.missing_from(development):
+            shown = ", ".join(missing[:_NAMES_SHOWN]) + (", ..." if len(missing) > _NAMES_SHOWN else "")
+            message = (
+                f"{len(missing)} label(s) occur only in the development data and count as misses: {shown}"
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+        settings = self._settings(
+            epochs=default_epochs(training) if self.epochs is None else self.epochs,
+            batch_size=default_batch_size(training) if self.batch_size is None else self.batch_size,
+        )
+        if checkpoint is not None:
+            check_writable(checkpoint)
+        vectors = self._read_vectors(chain(training, development), start)
+
+        kept, held = (training, []) if development else hold_out(training, _random(settings, "held out"))
+        again = bool(held) and sum(len(example.tokens) for example in training) < _RETRAINED_BELOW
+        model = self._build(kept, labels, vectors, start, settings)
+        judge = Development(development or held, model) if development or held else None
+        task = task_of(model, kept, self._regime(model, settings), judge)
+        task.tolerance = judge.noise() if judge and held else 0.0
+        self._install(model, History())
+
+        def on_best() -> None:
+            if judge:
+                judge.calibrate()
+            self._save_checkpoint(checkpoint)
+
+        train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
+        if again:
+            whole = self._build(training, labels, vectors, start, settings)
+            task = task_of(whole, training, self._regime(whole, settings), None)
+            rerun = replace(settings, epochs=len(self.history_.epochs))
+            train(task, rerun, History(), _in_run(progress, 1, 2))
+            whole.entity_calibration, whole.intent_calibration = (
+                model.entity_calibration,
+                model.intent_calibration,
+            )
+            self._install(whole, self.history_)
+        self._save_checkpoint(checkpoint)
+        return self
+
+    def _resumed_model(self) -> Model:
+        self.check_fitted()
+        shape = self.layer_.architecture
+        has = {"embedding_size": shape.input_size, "cell": shape.name}
+        has |= {name: getattr(shape, name) for name in ("hidden_size", "layers", "bidirectional")}
+        wanted = self.get_params() | {"cell": cells.name_of(cells.resolve(self.cell))}
+        if changed := [name for name, value in has.items() if wanted[name] != value]:
+            raise InputError(
+                f"the model has {changed[0]} {has[changed[0]]}, which going on training cannot change"
+            )
+        return self.model_
+
+    def _read_vectors(self, examples: Iterable[Example], start: Model | None) -> Vectors | None:
+        width = whole_number("embedding_size", self.embedding_size, 1, MAX_WIDTH)
+        # A model that has vectors keeps them, so their file need not exist any more.
+        if self.vectors is None or (start and "vector" in start.vocabulary.kinds):
+            return None
+        return pretrained_rows(self.vectors, chain.from_iterable(e.tokens for e in examples), width)
+
+    def _build(
+        self,
+        examples: list[Example],
+        labels: Labels,
+        vectors: Vectors | None,
+        start: Model | None,
+        settings: Settings,
+    ) -> Model:
+        def new_layer(outputs: int) -> Recurrent:
+            if start:
+                return layer_like(
+                    start.network.layer, outputs, self.seed, self.dropout, self.recurrent_dropout
+                )
+            return self._new_layer(self.embedding_size, outputs)
+
+        sentences = [example.tokens for example in examples]
+        return build_model(sentences, labels, new_layer, vectors, start, _random(settings, "weights"))
+
+    def _regime(self, model: Model, settings: Settings) -> Regime:
+        fixed_kinds = int("vector" in model.vocabulary.kinds)
+        return Regime(self.dropout, bool(self.crf), fixed_kinds, _random(settings, "variation"))
+
+    def _install(self, model: Model, history: History) -> None:
+        self.model_, self.layer_, self.history_ = model, model.network.layer, history
+
+    def _save_checkpoint(self, path: FilePath | None) -> None:
+        if path is not None:
+            self.save(path)
+
+    def predict(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]:
+        """Lists of tokens -> lists of tags, which are IOB2 where they mark spans."""
+        self.check_fitted()
+        return self.model_.predict(inputs.as_token_lists(sentences))
+
+    def tag(self, texts: Iterable[str], min_score: float = 0.0) -> list[Example]:
+        """Raw texts -> examples with scores and character offsets.
+
+        An entity that scores under `min_score` is left out, and such an intent is None.
+        """
+        if not (type(min_score) is float or isinstance(min_score, numbers.Real)) or not 0 <= min_score <= 1:
+            raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r}")
+        examples = self._tokenized(texts)
+        self.model_.label(examples, min_score)
+        return examples
+
+    def _tokenized(self, texts: Iterable[str]) -> list[Example]:
+        self.check_fitted()
+        examples = []
+        for text in inputs.as_texts(texts):
+            tokens, offsets = self.model_.tokenizer(text)
+            check_length(len(tokens))
+            examples.append(Example(text, tokens, None, [], None, None, offsets))
+        return examples
+
+    def evaluate(self, examples: Iterable[Any]) -> Scores:
+        """Score the answers on labelled sentences, in their own tokens."""
+        self.check_fitted()
+        gold = inputs.as_examples("the data", examples)
+        found = [
+            Example.from_tokens(
+                e.tokens, placed=(e.text, e.offsets) if len(e.offsets) == len(e.tokens) else None
+            )
+            for e in gold
+        ]
+        self.model_.label(found)
+        return evaluate(gold, found)
+
+    def embed(self, tokens: Sequence[str]) -> Array:
+        """What the recurrent layer reads for one sentence: [tokens, embedding_size]."""
+        self.check_fitted()
+        ids = self.model_.vocabulary.encode(inputs.as_token_lists([tokens]), np.array([len(tokens)]))
+        return self.model_.network.embedding(ids)
+
+    def trace(self, texts: Iterable[str]) -> Trace:
+        """Every state and gate at each token that `tag` gives: [texts, tokens, directions * width]."""
+        embedded = [self.embed(example.tokens) for example in self._tokenized(texts)]
+        lengths = [len(rows) for rows in embedded]
+        x = np.zeros((len(embedded), max(lengths, default=0), self.layer_.input_size), np.float32)
+        for padded, rows in zip(x, embedded, strict=True):
+            padded[: len(rows)] = rows
+        return self.layer_.trace(x, lengths)
+
+    def _store(self, contents: Contents) -> None:
+        contents.data["settings"]["vectors"] = None  # the vectors are in the file, and their path is private
+        storage.store(self.model_, contents)
+
+    def _restore(self, contents: Contents) -> None:
+        self.vectors = None
+        self.model_ = storage.restore(contents, self.layer_)
+
+
+def _random(settings: Settings, purpose: str) -> np.random.Generator:
+    return np.random.default_rng([settings.seed, *purpose.encode()])
+
+
+def _in_run(progress: Report | None, run: int, runs: int) -> Report | None:
+    """Reports one of several runs as a part of one long one."""
+    if progress is None or runs == 1:
+        return progress
+
+    def report(now: Progress) -> None:
+        epoch, step = now.epoch + run * now.epochs, now.step + run * now.steps
+        progress(now._replace(epoch=epoch, epochs=runs * now.epochs, step=step, steps=runs * now.steps))
+
+    return report
