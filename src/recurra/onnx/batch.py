@@ -24,6 +24,10 @@ class Batch:
         steps = g.Range(0, g.Max(g.Gather(self._sizes, 1), 1), 1)
         self.running = g.Less(g.Unsqueeze(steps, [1, 2]), g.Unsqueeze(lengths, [1]))
 
+    def repeated(self, row: str) -> str:
+        """[width] -> [batch, width], or [n, 1, width] -> [n, batch, width]."""
+        return self._g.Expand(row, self._g.Concat(self._g.Shape(self.lengths), [1], axis=0))
+
     def widened(self, value: str, axis: int) -> str:
         """The caller's value for each sequence, with the batch along `axis`, as the graph takes it."""
         g = self._g

@@ -67,12 +67,25 @@ class Builder:
     def _single(self, op: str, *arguments: Any, **attributes: Any) -> str:
         return self.node(op, 1, *arguments, **attributes)[0]
 
+    def scan(
+        self, step: Builder, states: Sequence[str], sequences: Sequence[str], reverse: bool = False
+    ) -> list[str]:
+        """Run `step`, which takes the states and then a slice of each sequence, and gives the next states and
+        then a slice of each result. Returns the final states and the results."""
+        results = len(step._outputs) - len(states)
+        return self.node(
+            "Scan",
+            len(step._outputs),
+            *states,
+            *sequences,
+            body=step.graph("step"),
+            num_scan_inputs=len(sequences),
+            scan_input_directions=[int(reverse)] * len(sequences),
+            scan_output_directions=[int(reverse)] * results or None,
+        )
+
     def joined(self, values: Sequence[str], axis: int) -> str:
         return values[0] if len(values) == 1 else self.Concat(*values, axis=axis)
-
-    def size(self, value: str, axis: int) -> str:
-        """The length of one axis, as a list of one."""
-        return self.Shape(value, start=axis, end=axis + 1)
 
     def input(self, kind: int, shape: Shape = None, name: str | None = None) -> str:
         self._inputs.append(helper.make_tensor_value_info(name or self._fresh("input"), kind, shape))

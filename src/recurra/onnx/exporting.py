@@ -11,9 +11,11 @@ from recurra.nn.recurrent import Recurrent
 from recurra.onnx.builder import Builder
 from recurra.onnx.layers import write_bare_layer
 from recurra.onnx.numeric import write_classifier, write_regressor
+from recurra.onnx.tagger import write_tagger
 
 # Each writes the graph and returns the metadata.
 _WRITERS: dict[str, Callable[[Builder, Any], dict[str, Any]]] = {
+    "tagger": write_tagger,
     "classifier": write_classifier,
     "regressor": write_regressor,
 }

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from recurra.graph.node import INPUT
 from recurra.nn.recurrent import Recurrent
 from recurra.onnx.batch import Batch
@@ -62,10 +60,8 @@ def _default_state(g: Builder, layer: Recurrent, batch: Batch) -> tuple[dict[str
     shape = layer.architecture
     flat = shape.join_states("state", {}, 1)
     assert flat is not None
-    rows = g.Concat(g.Shape(batch.lengths), [1], axis=0)
-    return {name: g.Expand(start, rows) for name, start in shape.split_states(flat, 1).items()}, not np.any(
-        flat
-    )
+    starts = shape.split_states(flat, 1)
+    return {name: batch.repeated(g.constant(start)) for name, start in starts.items()}, not flat.any()
 
 
 def write_bare_layer(g: Builder, layer: Recurrent, with_state: bool) -> None:

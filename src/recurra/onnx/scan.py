@@ -57,17 +57,8 @@ def write_scan(
     if looped:
         body.output(inside[graph.output], FLOAT)
 
-    outputs = g.node(
-        "Scan",
-        len(held) + looped,
-        *(starts[name] for name in held),
-        *(outside[node] for node in sliced),
-        running,
-        body=body.graph("step"),
-        num_scan_inputs=len(sliced) + 1,
-        scan_input_directions=[int(reverse)] * (len(sliced) + 1),
-        scan_output_directions=[int(reverse)] if looped else None,
-    )
+    sequences = [*(outside[node] for node in sliced), running]
+    outputs = g.scan(body, [starts[name] for name in held], sequences, reverse)
     return outputs[-1] if looped else outside[graph.output], dict(zip(held, outputs, strict=False))
 
 
