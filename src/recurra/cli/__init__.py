@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import cells, convert, demo, evaluate, tag, train
+from recurra.cli import cells, convert, demo, evaluate, export, tag, train
 from recurra.cli.output import complain
 from recurra.errors import DataWarning, RecurraError
 
@@ -26,6 +26,7 @@ app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(tag.tag)
 app.command()(convert.convert)
+app.command()(export.export)
 app.command()(cells.cells)
 
 
