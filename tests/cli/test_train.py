@@ -24,7 +24,8 @@ def test_a_folder_gives_the_training_and_development_splits(run, corpus, output)
 
 
 def test_options_reach_the_tagger(run, corpus, output):
-    options = "--cell gru --cell-option chrono=9 --no-crf --one-way --layers 2 --seed 3 --lr 0.01 --dropout 0.1 --clip 0 --batch-size 9"
+    options = "--cell gru --cell-option chrono=9 --no-crf --one-way --layers 2"
+    options += " --seed 3 --lr 0.01 --dropout 0.1 --clip 0 --batch-size 9"
     assert run("train", corpus / "dev.conll", "-o", output, *SMALL, *options.split()).status == 0
     expected = dict(
         cell="gru",
@@ -47,7 +48,8 @@ def test_options_reach_the_tagger(run, corpus, output):
 def test_a_users_cell_is_saved_without_its_code(run, corpus, output, tmp_path):
     code = tmp_path / "mine.py"
     code.write_text(
-        "from recurra import cell, tanh\n@cell\ndef leaky(p, x, h):\n    return dict(h=0.5 * h + tanh(p.linear('h', x, h)))\n"
+        "from recurra import cell, tanh\n@cell\ndef leaky(p, x, h):\n"
+        "    return dict(h=0.5 * h + tanh(p.linear('h', x, h)))\n"
     )
     assert run("train", corpus / "dev.conll", "-o", output, "--cell", f"{code}:leaky", *SMALL).status == 0
     code.unlink()

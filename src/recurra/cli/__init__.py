@@ -3,6 +3,7 @@
 A command imports what it needs when it runs, so that each starts as fast as it can.
 """
 
+import gc
 import io
 import sys
 import warnings
@@ -10,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from recurra.cli import cells, convert, demo, evaluate, export, tag, train
+from recurra.cli import cells, convert, demo, evaluate, export, inspect, tag, train
 from recurra.cli.output import complain
 from recurra.errors import DataWarning, RecurraError
 
@@ -26,6 +27,7 @@ app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(tag.tag)
 app.command()(convert.convert)
+app.command()(inspect.inspect)
 app.command()(export.export)
 app.command()(cells.cells)
 
@@ -49,6 +51,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. What a user can put right is one line on standard error, and exit status 1."""
+    # Imports and examples are many small objects that last; rarer searches for cycles save a tenth.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(action="always", category=DataWarning):

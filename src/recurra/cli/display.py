@@ -88,20 +88,18 @@ def training_progress() -> Iterator[Callable[["Progress"], None]]:
     )
     with progress.Progress(*columns, console=out, refresh_per_second=4, disable=not out.is_terminal) as bar:
         task = bar.add_task("preparing", total=None)
-        logged = 0
+        scored = False
 
         def show(state: "Progress") -> None:
-            nonlocal logged
+            nonlocal scored
             status = f"epoch {state.epoch}/{state.epochs}  loss {state.loss:.4f}"
             if state.score is not None:
+                scored = True
                 status += f"  score {percent(state.score)}"
+            elif scored:
+                status += "  (again, with the held-out sentences)"
             bar.update(task, description=status, completed=state.step, total=state.steps)
-            if (
-                not out.is_terminal
-                and state.epoch > logged
-                and state.step * state.epochs >= state.epoch * state.steps
-            ):
-                logged = state.epoch
+            if not out.is_terminal and state.step * state.epochs >= state.epoch * state.steps:
                 out.print(status)
 
         yield show
