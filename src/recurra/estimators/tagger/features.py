@@ -30,18 +30,30 @@ def fold(token: str) -> str:
     return unicodedata.normalize("NFKC", token).casefold().replace("’", "'")
 
 
+def _shape(word: str) -> str:
+    """Letters as "a" and digits as "9", in runs of at most four: "10:30pm" is "99:99aa"."""
+    if word.isalpha():
+        return "aaaa"[: len(word)]
+    return _LONG_RUN.sub(r"\1\1\1\1", _DIGIT.sub("9", _LETTER.sub("a", word)))
+
+
+def _case(token: str) -> str:
+    if token == token.lower():
+        return ""
+    return "upper" if token.isupper() else "title" if token.istitle() else "mixed"
+
+
 def token_features(token: str) -> dict[str, str]:
     """The value of each kind of feature. A pair needs two tokens, so here it has none."""
     word = fold(token)
-    case = "upper" if token.isupper() else "title" if token.istitle() else "mixed"
     return {
         "word": word,
         "pair": "",
         "prefix3": word[:3],
         "suffix2": word[-2:],
         "suffix3": word[-3:],
-        "shape": _LONG_RUN.sub(r"\1\1\1\1", _DIGIT.sub("9", _LETTER.sub("a", word))),
-        "case": "" if token == token.lower() else case,
+        "shape": _shape(word),
+        "case": _case(token),
         "vector": word,
     }
 
@@ -54,8 +66,6 @@ class _Cache(dict[str, bytes]):
         self._columns = [(kind, kind + "=", rows[kind + "="]) for kind in kinds]
 
     def __missing__(self, token: str) -> bytes:
-        if not isinstance(token, str):
-            raise InputError(f"a token must be a string, not {token!r}")
         values, row = token_features(token), self._rows.get
         ids = self._pack(*[row(start + values[kind], unknown) for kind, start, unknown in self._columns])
         if len(token) <= _CACHED_LENGTH:
@@ -99,7 +109,10 @@ class Vocabulary:
 
     def encode(self, sentences: Iterable[Sequence[str]], lengths: IntArray) -> Ids:
         """The embedding rows [tokens, kinds] of these sentences, one after another."""
-        packed = bytearray().join(map(self._cache.__getitem__, chain.from_iterable(sentences)))
+        try:
+            packed = bytearray().join(map(self._cache.__getitem__, chain.from_iterable(sentences)))
+        except TypeError as error:
+            raise InputError(f"a token must be a string: {error}") from None
         ids = np.frombuffer(packed, np.int32).reshape(-1, len(self.kinds))
         self.fill_pairs(ids, lengths)
         return ids

@@ -14,6 +14,7 @@ from recurra.training.optimiser import Trainable, Tuned
 
 # A feature's row is updated only when a batch has that feature, so it needs longer steps.
 _EMBEDDING_RATE = 3.0
+_BATCH_TOKENS = 800
 
 
 def default_epochs(examples: Sequence[Example]) -> int:
@@ -23,8 +24,9 @@ def default_epochs(examples: Sequence[Example]) -> int:
 
 
 def default_batch_size(examples: Sequence[Example]) -> int:
-    """Small enough that a small corpus still gives several updates an epoch."""
-    return min(32, max(2, len(examples) // 12))
+    """Small enough for several updates an epoch on a small corpus, and for little memory on long texts."""
+    tokens = sum(len(example.tokens) for example in examples)
+    return max(1, min(32, len(examples) // 12, _BATCH_TOKENS * len(examples) // tokens))
 
 
 def task_of(model: Model, examples: Sequence[Example], regime: Regime, dev: Development | None) -> Task:

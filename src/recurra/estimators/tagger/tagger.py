@@ -117,6 +117,7 @@ class Tagger(Estimator):
             epochs=default_epochs(training) if self.epochs is None else self.epochs,
             batch_size=default_batch_size(training) if self.batch_size is None else self.batch_size,
         )
+        whole_number("embedding_size", self.embedding_size, 1, MAX_WIDTH)
         if checkpoint is not None:
             check_writable(checkpoint)
         vectors = self._read_vectors(chain(training, development), start)
@@ -161,11 +162,12 @@ class Tagger(Estimator):
         return self.model_
 
     def _read_vectors(self, examples: Iterable[Example], start: Model | None) -> Vectors | None:
-        width = whole_number("embedding_size", self.embedding_size, 1, MAX_WIDTH)
         # A model that has vectors keeps them, so their file need not exist any more.
         if self.vectors is None or (start and "vector" in start.vocabulary.kinds):
             return None
-        return pretrained_rows(self.vectors, chain.from_iterable(e.tokens for e in examples), width)
+        return pretrained_rows(
+            self.vectors, chain.from_iterable(e.tokens for e in examples), self.embedding_size
+        )
 
     def _build(
         self,
