@@ -38,6 +38,7 @@ def tagged(examples):
         ('token\ttag\n"\tO\nhi\tO\n"\tO\n', [(['"', "hi", '"'], ["O"] * 3)]),
         ('""""\tO\nhi\tO\n', [(['"', "hi"], ["O"] * 2)]),
         ("[\tO\n{\tO\n", [(["[", "{"], ["O", "O"])]),
+        ("see O\n[a](b) O\n", [(["see", "[a](b)"], ["O", "O"])]),
         ("dogs NOUN\nbark VERB\n", [(["dogs", "bark"], ["NOUN", "VERB"])]),
         ("NOUN dogs\nVERB bark\n", [(["dogs", "bark"], ["NOUN", "VERB"])]),
         ("sent,token,tag\n1,null,O\n1,NA,B-LOC\n1,007,O\n", [(["null", "NA", "007"], ["O", "B-LOC", "O"])]),
@@ -199,3 +200,9 @@ def test_conllu_has_words_but_neither_ranges_nor_empty_nodes(read):
     assert read(content, tag_column="xpos")[0].tags == ["VB", "RB"]
     with pytest.raises(DataError, match=":9: CoNLL-U has 10 fields"):
         read(content + "3\tcut\n")
+
+
+def test_links_and_asides_are_no_marks(read):
+    text = "see [this](https://example.org) [edit: soon]"
+    (example,) = read(f"text,intent\n{text},show\n")
+    assert (example.text, example.tags) == (text, None)

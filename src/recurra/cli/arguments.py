@@ -64,9 +64,10 @@ def read_data(paths: list[Path], reading: Reading) -> "Corpus":
 
 
 def load_tagger(path: Path) -> "Tagger":
-    from recurra import Tagger, load
+    from recurra import load
+    from recurra.estimators.tagger import Tagger
 
-    model: Tagger = load(path)
+    model = load(path)
     if not isinstance(model, Tagger):
         raise ModelFileError(f"{path}: holds a {type(model).__name__}, but this command needs a tagger")
     return model

@@ -11,6 +11,7 @@ from recurra.text.readers.marks import has_marks
 from recurra.text.readers.parallel import WORDS, read_parallel
 from recurra.text.readers.rasa import read_marked_lines, read_rasa
 from recurra.text.readers.source import Source
+from recurra.text.schemes import marks_spans
 
 READERS: dict[str, Callable[[Source], None]] = {
     "seq": read_parallel,
@@ -51,10 +52,17 @@ def detect(source: Source) -> str:
         return "rasa"
     if header_delimiter(source) or _QUOTED_TSV.search(source.text) or source.options.text_column is not None:
         return "csv"
-    lines = [line for line in start.split("\n") if not line.startswith("#")]
-    if "## intent:" in start or ("\t" not in start and any(map(has_marks, lines))):
+    rows = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
+    if "## intent:" in start or ("\t" not in start and _are_marked_sentences(rows)):
         return "inline"
-    rows = [line for line in lines if line.strip()]
     if sum(" " in row or "\t" in row for row in rows) < sum("," in row or ";" in row for row in rows):
         return "csv"
     return "columns"
+
+
+def _are_marked_sentences(rows: list[str]) -> bool:
+    """A token in columns may look like a mark too, but it has a tag beside it."""
+    words = [row.split() for row in rows]
+    tagged = sum(marks_spans(row[:1]) or marks_spans(row[-1:]) for row in words)
+    two_columns = len(rows) > 20 and all(len(row) == 2 for row in words[:-1])
+    return any(map(has_marks, rows)) and 2 * tagged <= len(rows) and not two_columns

@@ -6,8 +6,8 @@ import re
 from recurra.errors import DataError
 from recurra.text.schemes import Span
 
-_RASA_MARK = re.compile(r"\[([^\[\]]++)\](?:\(([^()]++)\)|(\{[^{}]*+\})|(\[\s*+\{[^\[\]]*+\]))")
-_COLON_MARK = re.compile(r"\[\s*+([^\s\[\]:]++)\s*+:\s++([^\[\]]++)\]")
+_RASA_MARK = re.compile(r"\[([^\[\]]++)\](?:\((?!https?:)([^()]++)\)|(\{[^{}]*+\})|(\[\s*+\{[^\[\]]*+\]))")
+_COLON_MARK = re.compile(r"\[\s*+([^\s\[\]:]++)\s++:\s++([^\[\]]++)\]")
 _MARK = re.compile(f"{_RASA_MARK.pattern}|{_COLON_MARK.pattern}")
 
 
