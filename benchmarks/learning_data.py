@@ -28,7 +28,7 @@ def chorales(data, split):
 
 
 def uea(data, name, split):
-    """A data set of the UEA archive: a series a line, with colons between its channels and before its class."""
+    """UEA archive data: a series a line, with colons between its channels and before its class."""
     lines = Path(data, f"uea/{name}_{split}.ts").read_text().partition("@data")[2].split()
     fields = [line.split(":") for line in lines]
     x = [np.array([channel.split(",") for channel in row[:-1]], float).T for row in fields]

@@ -15,7 +15,7 @@ FilePath = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def _draft(path: FilePath) -> Iterator[tuple[BinaryIO, Path]]:
-    """A new file beside the one that `path` leads to, with that target. It is removed unless it was renamed."""
+    """A new file beside the one that `path` leads to, with that target. It is removed unless renamed."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}.part"
     try:

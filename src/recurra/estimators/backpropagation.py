@@ -65,7 +65,7 @@ class Backpropagation:
         return loss, {**gradients, self.network.layer.parameter: backward(dpooled)}
 
     def _all_windows(self, piece: Piece, size: int) -> Step:
-        """A mean or maximum over many windows: one pass finds it, and a second gives each window its share."""
+        """A mean or maximum of windows: one pass finds it, and a second gives each window its share."""
         pooled, sources = self.network.pooled(self.series, piece, size)
         loss, dpooled, gradients = self._head(pooled, piece.members)
         total, state = np.zeros_like(self.network.layer.parameter.value), None

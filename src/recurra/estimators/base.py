@@ -28,8 +28,9 @@ class NotFittedError(InputError, AttributeError):
 class Estimator:
     """A subclass's constructor only stores its arguments under their names; `fit` checks them.
 
-    What `fit` learns ends in an underscore, and predictions depend on nothing else. A subclass names its `kind`
-    (see `model_file.KINDS`) and writes `_store` and `_restore` for all it learned but `layer_` and `history_`.
+    What `fit` learns ends in an underscore, and predictions depend on nothing else. A subclass names its
+    `kind` (see `model_file.KINDS`), and writes `_store` and `_restore` for all that it learned except
+    `layer_` and `history_`.
     """
 
     kind: ClassVar[str]

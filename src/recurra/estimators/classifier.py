@@ -1,6 +1,7 @@
 """Classes for numeric sequences, or for each of their steps."""
 
 import contextlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from recurra.nn import losses
 _STORABLE = (str, int, float, bool)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SequenceClassifier(NumericEstimator):
     """Labels whole sequences, or each step.
 
@@ -28,8 +30,10 @@ class SequenceClassifier(NumericEstimator):
     """
 
     kind = "classifier"
-    classes_: NDArray[Any]
-    multilabel_: bool
+    # Chosen by cross-validation. The regressor has none of this, since the noise blurs exact amounts.
+    dropout: float = 0.2
+    recurrent_dropout: float = 0.3
+    weight_decay: float = 0.1
 
     def predict(self, X: Any) -> Any:
         """A label, or a row of 0s and 1s, for each sequence or step."""
@@ -52,9 +56,9 @@ class SequenceClassifier(NumericEstimator):
 
     def _learn_targets(self, targets: Targets) -> NDArray[Any]:
         rows = targets.rows
-        self.multilabel_ = rows.ndim == 2 and rows.shape[1] > 1
+        self.multilabel_: bool = rows.ndim == 2 and rows.shape[1] > 1
         if self.multilabel_:
-            self.classes_ = np.arange(rows.shape[1])
+            self.classes_: NDArray[Any] = np.arange(rows.shape[1])
             present = self._encode(targets, known=True).sum(0)
             return np.log((present + 1) / (len(rows) - present + 1))  # type: ignore[no-any-return]
         labels, _ = _distinct(targets)
@@ -76,8 +80,9 @@ class SequenceClassifier(NumericEstimator):
         if self.multilabel_:
             if len(wrong := np.argwhere((rows != 0) & (rows != 1))):
                 raise InputError(
-                    f"y has {rows.item(*wrong[0])!r} for {targets.place(wrong[0][0])}, but a row of several labels "
-                    "holds only 0 and 1; for a label at each step, y[i] must be as long as X[i]"
+                    f"y has {rows.item(*wrong[0])!r} for {targets.place(wrong[0][0])}, but a row of "
+                    "several labels holds only 0 and 1; for a label at each step, y[i] must be as long "
+                    "as X[i]"
                 )
             return rows.astype(bool)
         labels, numbers = _distinct(targets)

@@ -1,4 +1,4 @@
-"""The model file: safetensors with a JSON document, a format version and a checksum. See docs/model-file.md."""
+"""The model file: safetensors with a JSON document, a version and a checksum. See docs/model-file.md."""
 
 import hashlib
 import json
@@ -136,7 +136,7 @@ def _verified_bytes(path: FilePath) -> bytes:
             raise InputError("the file is truncated" if cut_short else "this is not a Recurra model file")
         if int(stamp[1]) > FORMAT:
             raise InputError(
-                f"the file has format {int(stamp[1])}, and this Recurra reads format {FORMAT}: upgrade Recurra"
+                f"the file has format {int(stamp[1])}, and this Recurra reads format {FORMAT}: upgrade it"
             )
         content = header + file.read()
     if int(stamp[1]) != FORMAT or stamp[2] != _checksum(content, stamp.start(2)):

@@ -20,7 +20,7 @@ _SIDE_BY_SIDE = 32
 
 @dataclass(frozen=True)
 class Network:
-    """Without `pooling`, each step has its scores. Without `head`, they are the directions' outputs, added."""
+    """Without `pooling` each step has scores. Without `head` they are the directions' outputs, added."""
 
     scaler: Scaler
     layer: Recurrent
@@ -51,7 +51,7 @@ class Network:
             yield window, outputs, sequences, state
 
     def pooled(self, series: Series, piece: Piece, size: int) -> tuple[Array, IntArray]:
-        """Pool window by window. Also gives, for "max", the number of the window that each value came from."""
+        """Pool window by window. Also gives, for "max", the window that each value came from."""
         shape = (len(piece.members), self.layer.output_size)
         pooled = np.full(shape, -np.inf if self.pooling == "max" else 0, np.float32)
         sources = np.zeros(shape, np.int64)

@@ -56,7 +56,7 @@ class NumericEstimator(Estimator):
     bidirectional: bool = False
     cell_options: Mapping[str, Any] | None = None
     per_step: bool | None = None
-    pooling: str = "mean"
+    pooling: str = "last"
     scale: bool = True
     dropout: float = 0.0
     input_dropout: float = 0.0
@@ -168,7 +168,7 @@ class NumericEstimator(Estimator):
         if dev is not None:
             if not isinstance(dev, tuple | list) or len(dev) != 2:
                 raise InputError("dev must be a pair (X, y)")
-            return given, self._read(*dev, name="dev's X")
+            return given, self._read(dev[0], dev[1], "dev's X")
         count = len(given.members)
         usual = 0.1 if count >= _ENOUGH_TO_HOLD_OUT or (self.patience and count > 1) else 0.0
         held = math.ceil(count * share("holdout", usual if self.holdout is None else self.holdout))

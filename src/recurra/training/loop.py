@@ -44,8 +44,8 @@ def train(
 ) -> None:
     """Train, fill in `history`, and leave the best epoch's weights in the layers, however the run ends.
 
-    Without `task.evaluate`, each epoch is better than the last. `on_best` is called while the layers hold a
-    new best. With `warm` the starting weights are a trained model's, and stay if the first epoch is cut short.
+    Without `task.evaluate`, each epoch is better than the last. `on_best` is called while the layers hold
+    a new best. With `warm` the starting weights are trained ones, and stay if the first epoch is cut short.
     """
     if not task.examples:
         raise InputError("there are no examples to train on")

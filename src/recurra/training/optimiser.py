@@ -87,8 +87,8 @@ class AdamW:
         optimiser.step(backward(y - target))
 
     `trained` is a layer, or a list of layers and parameters. Gradients are scaled down together when their
-    norm exceeds `clip`; None turns that off. `lr` may be changed between steps. With `average`, such as 0.999,
-    an exponential moving average of the weights is kept too; see `averaged`.
+    norm exceeds `clip`; None turns that off. `lr` may be changed between steps. With `average`, such as
+    0.999, an exponential moving average of the weights is kept too; see `averaged`.
     """
 
     def __init__(
@@ -125,8 +125,9 @@ class AdamW:
     def step(self, gradients: Gradients | Iterable[Gradients] | Mapping[Parameter, Any]) -> float:
         """Update the weights, and return the gradients' norm before clipping.
 
-        `gradients` is what a layer's `backward` returned, a list of those in the order of the layers, or arrays
-        and `RowGradient`s by parameter. If they are not finite, nothing changes and `TrainingError` is raised.
+        `gradients` is what a layer's `backward` returned, a list of those in the order of the layers, or
+        arrays and `RowGradient`s by parameter. If they are not finite, nothing changes and `TrainingError`
+        is raised.
         """
         pairs = self._checked(gradients)
         sizes = (each.values.size if type(each) is RowGradient else each.size for _, each in pairs)

@@ -93,7 +93,7 @@ def merge_rows(
     sums: Doubles,
     part: Part,
 ) -> None:
-    """Add up each row's entries in the place of its first. `first_entry` is -1 for every row between steps."""
+    """Add up each row's entries in the place of its first. Between steps, `first_entry` is all -1."""
     merged, width = Pointer.at(record[Record.GRADIENT]), record[Record.SIZE]
     with loop(count) as entry, when(_owns(part, rows[entry])):
         row, source = rows[entry], Variable(entry)
