@@ -101,15 +101,16 @@ def test_labels_come_back_as_they_were_given(labels):
     assert [(label, type(label)) for label in predicted] == [(label, type(label)) for label in labels]
 
 
-def test_every_form_of_the_same_data_gives_the_same_model():
+@pytest.mark.parametrize("window", [None, 4])
+def test_every_form_of_the_same_data_gives_the_same_model(window):
     x, y = np.random.default_rng(0).integers(0, 9, (20, 6)), np.arange(20.0)
     ragged = np.empty(20, object)
     ragged[:] = list(x)
     forms = [x, x[..., None], x.tolist(), list(x), ragged, np.asfortranarray(x, np.float16), np.ma.array(x)]
-    first, *rest = (SequenceRegressor(**TINY).fit(form, y).predict(form) for form in forms)
+    first, *rest = (SequenceRegressor(**TINY, window=window).fit(form, y).predict(form) for form in forms)
     for each in rest:
         np.testing.assert_array_equal(each, first)
-    assert not np.array_equal(SequenceRegressor(**TINY, seed=1).fit(x, y).predict(x), first)
+    assert not np.array_equal(SequenceRegressor(**TINY, window=window, seed=1).fit(x, y).predict(x), first)
 
 
 def test_per_step_settles_a_row_as_long_as_its_sequence():
@@ -133,6 +134,8 @@ def replaced(items, index, value):
         (replaced(X, 3, np.zeros((0, 2))), Y, "sequence 3 .* not empty"),
         (replaced(X, 3, [[1, 2], [3]]), Y, "sequence 3 of X must hold only numbers"),
         (replaced(X, 3, [["a", "b"]]), Y, "sequence 3 of X must hold real numbers"),
+        (np.ma.masked_equal([[0, 1], [2, 3]], 3), [0, 1], "sequence 1 at step 1"),
+        (np.zeros((2, 3, 4, 5)), [0, 1], r"sequence 0 of X has shape \[3, 4, 5\]"),
         ("text", Y, "X must be an array or a list"),
         ([], [], "at least one"),
         (X, None, "y must be an array or a list"),

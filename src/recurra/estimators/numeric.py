@@ -233,7 +233,7 @@ class NumericEstimator(Estimator):
         answers = self._answers(series, convert)
         if self.pooling_:
             return answers
-        if series.rectangular and len(series):
+        if series.rectangular:
             return answers.reshape(len(series), -1, *answers.shape[1:])
         return np.split(answers, series.first_rows[1:]) if len(series) else []
 

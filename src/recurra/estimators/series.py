@@ -71,18 +71,28 @@ class Series:
 
     def __init__(self, given: Any, features: int | None = None, name: str = "X") -> None:
         items = given if hasattr(type(given), "filled") else listed(name, given)
-        self.name, self.rectangular = name, isinstance(items, np.ndarray) and items.ndim > 1
-        self.arrays = [self._checked(index, item) for index, item in enumerate(items)]
-        self.lengths = np.array([len(array) for array in self.arrays], np.int64)
+        self.name, self.rectangular = (
+            name,
+            isinstance(items, np.ndarray) and items.ndim > 1 and len(items) > 0,
+        )
+        # A list of [time, features] arrays, or one array of them all, which is read without a Python loop.
+        self.arrays: Any
+        if self.rectangular:
+            shape = self._checked(0, items[0]).shape
+            self.arrays = as_numbers(name, items).reshape(len(items), *shape)
+            self.lengths, widths = np.full(len(items), shape[0], np.int64), [shape[1]]
+        else:
+            self.arrays = [self._checked(index, item) for index, item in enumerate(items)]
+            self.lengths = np.fromiter(map(len, self.arrays), np.int64, len(items))
+            widths = [array.shape[1] for array in self.arrays]
         self.first_rows = self.lengths.cumsum() - self.lengths
-        self.features = features or (self.arrays[0].shape[1] if self.arrays else 1)
-        for index, array in enumerate(self.arrays):
-            if array.shape[1] != self.features:
-                raise InputError(
-                    f"sequence {index} of {name} has {array.shape[1]} features at each step, but "
-                    f"{'the model reads' if features else 'sequence 0 has'} {self.features}; "
-                    f"{name} is a list of [time, features] arrays, even for one sequence"
-                )
+        self.features = features or (widths[0] if widths else 1)
+        if odd := [index for index, width in enumerate(widths) if width != self.features]:
+            raise InputError(
+                f"sequence {odd[0]} of {name} has {widths[odd[0]]} features at each step, but "
+                f"{'the model reads' if features else 'sequence 0 has'} {self.features}; "
+                f"{name} is a list of [time, features] arrays, even for one sequence"
+            )
         for piece in self.blocks():
             rows = self.rows(piece)
             if found := first_unusable(rows):
@@ -115,6 +125,11 @@ class Series:
 
     def rows(self, piece: Piece) -> NDArray[Any]:
         """The piece's steps, one sequence after another."""
+        if self.rectangular:  # sequences of one length are always cut at the same steps
+            steps = self.arrays[piece.members, piece.starts[0] : piece.stops[0]]
+            return np.reshape(steps, (-1, self.features))
+        if (piece.lengths == self.lengths[piece.members]).all():
+            return np.concatenate([self.arrays[member] for member in piece.members.tolist()])
         cuts = zip(*(numbers.tolist() for numbers in piece), strict=True)
         return np.concatenate([self.arrays[member][start:stop] for member, start, stop in cuts])
 
