@@ -62,25 +62,28 @@ def gradient_flow(
     rows, sequences, (batch, time) = layer.as_rows(x, lengths)
     steps = _checked_steps((0 if layer.reverse else -1) if step is None else step, sequences.lengths)
     width = layer.output_size
-    if dy is None:
-        # Mixed signs of one size favour no unit, and do not cancel under a softmax or a layer norm.
-        signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], width))
-        dy = signs / np.sqrt(width)
+    dy = unit_gradient(width) if dy is None else dy
     upstream = np.zeros((batch, time, width), np.float32)
     upstream[np.arange(batch), steps] = floats("dy", dy, (width,) if np.ndim(dy) < 2 else (batch, width))
-    inputs, states = gradient_sizes(layer, rows, sequences, upstream.reshape(batch * time, width), state)
+    dx, states = propagate(layer, rows, sequences, upstream.reshape(batch * time, width), state)
     by_step = {name: sizes.reshape(len(sizes), batch, time) for name, sizes in states.items()}
-    return GradientFlow(inputs.reshape(batch, time), by_step, steps)
+    return GradientFlow(norms(dx).reshape(batch, time), by_step, steps)
 
 
-def gradient_sizes(
+def unit_gradient(width: int) -> Array:
+    """Mixed signs of one size, which favour no unit and do not cancel under a softmax or a layer norm."""
+    signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], width))
+    return np.asarray(signs / np.sqrt(width), np.float32)
+
+
+def propagate(
     layer: "Recurrent",
     rows: Array,
     sequences: Sequences,
     dy: Array,
     state: Mapping[str, ArrayLike] | None = None,
-) -> tuple[Sizes, dict[str, Sizes]]:
-    """For any dy [rows, output], without dropout: the inputs' sizes [rows] and each state's [slots, rows]."""
+) -> tuple[Array, dict[str, Sizes]]:
+    """dy [rows, output] -> dx [rows, input] and each state's gradient sizes [slots, rows]. No dropout."""
     shape, weights, batch = layer.architecture, layer.packed_weights(), sequences.count
     given, unused = shape.join_states("state", state, batch), shape.new_states(batch)
     passes = []
@@ -100,17 +103,17 @@ def gradient_sizes(
         )
         of_input, *of_states = np.split(outputs, list(backward.layout.output_starts.values())[1:], axis=-1)
         for name, gradient in zip(sizes, of_states, strict=True):
-            sizes[name][states.first_slot : states.first_slot + shape.directions] = _norms(gradient)
+            sizes[name][states.first_slot : states.first_slot + shape.directions] = norms(gradient)
         with np.errstate(over="ignore", invalid="ignore"):
             dy = of_input.sum(axis=0)
-    return _norms(dy), sizes
+    return dy, sizes
 
 
-def _norms(gradients: Array) -> Sizes:
+def norms(gradients: Array) -> Sizes:
     """Summed in float64, where the squares of float32's largest and smallest numbers still fit."""
-    norms: Sizes = np.sqrt(np.einsum("...i,...i->...", gradients, gradients, dtype=np.float64))
-    norms[np.isnan(norms)] = np.inf  # what is left of an overflow once infinities have met
-    return norms
+    sizes: Sizes = np.sqrt(np.einsum("...i,...i->...", gradients, gradients, dtype=np.float64))
+    sizes[np.isnan(sizes)] = np.inf  # what is left of an overflow once infinities have met
+    return sizes
 
 
 def _checked_steps(step: ArrayLike, lengths: IntArray) -> IntArray:
@@ -121,4 +124,4 @@ def _checked_steps(step: ArrayLike, lengths: IntArray) -> IntArray:
     if (outside := np.flatnonzero((steps < -lengths) | (steps >= lengths))).size:
         first = outside[0]
         raise InputError(f"sequence {first} has {lengths[first]} steps, so it has no step {steps[first]}")
-    return steps % lengths
+    return np.where(steps < 0, steps + lengths, steps)
