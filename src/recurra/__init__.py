@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _NAMES_BY_MODULE = {
+    "diagnosis": ["diagnose"],
     "errors": ["RecurraError"],
     "estimators.classifier": ["SequenceClassifier"],
     "estimators.model_file": ["load"],
@@ -21,6 +22,7 @@ _NAMES_BY_MODULE = {
     "nn.recurrent": ["Recurrent"],
     "nn.torch_weights": ["from_torch"],
     "onnx": ["from_onnx", "to_onnx"],
+    "report": ["inspect"],
     "text.example": ["Entity", "Example"],
     "text.readers": ["read"],
     "training.optimiser": ["AdamW"],
