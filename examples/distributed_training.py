@@ -2,7 +2,7 @@
 
     torchrun --standalone --nproc-per-node 2 examples/distributed_training.py -o checkpoint.pt
 
-Every process draws the same batch and works on its own share of it, so the gradients are those of one process.
+Every process draws the same batch and works on its share of it, so the gradients are those of one process.
 """
 
 import argparse

@@ -28,12 +28,18 @@ def stateless(p, x):
     return dict(out=tanh(p.linear("a", x)))
 
 
+@cell
+def weightless(p, x, h):
+    return dict(h=tanh(h + reduce_max(x)))
+
+
 CELLS = [
     ("gru-reset-before", {"bidirectional": True}),
     ("lstm-layernorm", {"projection": 4, "layers": 2}),
     ("jordan", {"outputs": 4, "reverse": True}),
     (every_function, {"bidirectional": True, "layers": 2}),
     (stateless, {}),
+    (weightless, {"layers": 2}),
 ]
 
 
@@ -132,6 +138,15 @@ def test_second_derivatives():
 def test_vmap():
     module, x = Recurrent("gru", 3, 6), torch.randn(4, 5, 3)
     assert_close(torch.vmap(lambda one: module(one)[0])(x), module(x)[0])
+
+
+def test_func_grad_with_lengths():
+    module, x = Recurrent("gru", 3, 6), torch.randn(2, 5, 3, requires_grad=True)
+
+    def loss(x):
+        return module(x, [5, 2])[0].square().sum()
+
+    assert_close(torch.func.grad(loss)(x), *torch.autograd.grad(loss(x), x))
 
 
 def test_the_meta_device():

@@ -54,9 +54,10 @@ def test_opcheck(packed):
     torch.library.opcheck(backward, as_leaves(list(backward_arguments), False))
 
 
-@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
-def test_one_graph_serves_every_size_and_follows_the_weights(kind):
-    ours, theirs = twins(kind, 3, 5, 2, batch_first=True, bidirectional=True)
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize(("kind", "keywords"), [("GRU", {"bias": False}), ("LSTM", {"proj_size": 4})])
+def test_one_graph_serves_every_size_and_follows_the_weights(kind, keywords):
+    ours, theirs = twins(kind, 3, 5, 2, batch_first=True, bidirectional=True, **keywords)
     fast = compiled(ours, dynamic=True)
     for index, (batch, time) in enumerate([(2, 7), (40, 30)]):
         x = torch.randn(batch, time, 3, requires_grad=True)
@@ -123,6 +124,7 @@ def test_second_derivatives_through_the_operator():
         assert_close(penalty(ours, x), penalty(theirs, x))
 
 
+@pytest.mark.filterwarnings("ignore:The tensor attributes")  # as with torch.nn.LSTM
 def test_a_saved_graph_of_a_standard_cell_needs_no_recurra():
     ours, theirs = twins("LSTM", 3, 5)
     program, traced = (

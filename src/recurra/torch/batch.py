@@ -7,6 +7,7 @@ from torch import Tensor
 
 from recurra.errors import InputError
 from recurra.kernels.sequences import Sequences
+from recurra.torch.recording import not_compiled
 
 
 class Batch(NamedTuple):
@@ -30,9 +31,15 @@ class Batch(NamedTuple):
             )
         return sequences
 
+    @not_compiled
+    def check_lengths(self, x: Tensor) -> None:
+        """For calls that bypass the kernels. Under torch.func, a tensor gives a list but no array."""
+        if self.lengths is not None:
+            Sequences.padded(self.size, x.shape[self.batch_first], self.lengths.tolist())
+
 
 def lengths_tensor(lengths: Any) -> Tensor:
-    """A copy on the CPU. `Batch.sequences` checks the values."""
+    """A copy on the CPU. `Batch` checks the values."""
     if isinstance(lengths, Tensor):
         return lengths.detach().to("cpu", copy=True)
     try:

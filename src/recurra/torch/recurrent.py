@@ -93,10 +93,9 @@ class Recurrent(nn.Module):
     @classmethod
     def from_layer(cls, layer: recurrent.Recurrent) -> "Recurrent":
         """A module with a copy of the layer's weights."""
-        shape = layer.architecture
-        sizes = (shape.input_size, shape.hidden_size, shape.layers, shape.bidirectional)
-        settings = {name: getattr(layer, name) for name in ("reverse", "dropout", "recurrent_dropout")}
-        module = cls(shape.cell, *sizes, 0, **settings, **shape.keywords)
+        names = ("cell", "input_size", "hidden_size", "layers", "bidirectional", "reverse")
+        settings = {name: getattr(layer, name) for name in (*names, "dropout", "recurrent_dropout")}
+        module = cls(**settings, seed=0, **layer.architecture.keywords)
         module._load(layer.parameter.value)
         return module
 

@@ -127,11 +127,12 @@ class _DropIn(nn.RNNBase):
             given.state_shape(slots, w) for w in first.state_widths
         ]
 
+    @not_compiled
     def _with_lengths(self, given: Input, hx: Any) -> tuple[Any, Any]:
         """Through PyTorch's packed operators, which refuse a length of 0: that gets a dummy step."""
         x, lengths, batch_axis = given.x, given.batch.lengths, 0 if self.batch_first else 1
         assert lengths is not None
-        given.batch.sequences(x)
+        given.batch.check_lengths(x)
         first = self._layers[0]
         if hx is None:
             slots = first.directions * self.num_layers

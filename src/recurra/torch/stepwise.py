@@ -111,7 +111,7 @@ def run_stepwise(
         return torch.stack(outputs, time_axis), finals
 
     # Padding is left out rather than masked, since a NaN in it would get through a mask's gradient.
-    batch.sequences(x)
+    batch.check_lengths(x)
     lengths = batch.lengths.long()
     order = lengths.argsort(descending=True, stable=True).to(x.device)
     running = (lengths > torch.arange(x.shape[time_axis], device="cpu")[:, None]).sum(1).tolist()
