@@ -36,4 +36,13 @@ bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 accuracy learning: .venv/has-bench
-	$(BIN)/python benchmarks/$@.py $(ARGS)
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
+
+soak: .venv/has-core
+	$(BIN)/python -m benchmarks.soak
+
+valgrind: .venv/has-core
+	$(BIN)/python .ci/valgrind.py
+
+install-check lower-bounds:
+	PYTHON=$(PYTHON) .ci/$@

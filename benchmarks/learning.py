@@ -1,6 +1,6 @@
 """What each cell can learn. Prints the table of docs/learning.md.
 
-    RECURRA_SHARED=... python benchmarks/learning.py [adding] [chorales] [vowels] [atis]
+    RECURRA_SHARED=... python -m benchmarks.learning [adding] [chorales] [vowels] [atis]
 
 Epochs and learning rates are chosen on development data; each test split is scored once, afterwards.
 """
@@ -9,11 +9,11 @@ import argparse
 import os
 from pathlib import Path
 
-import learning_data
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import recurra
+from benchmarks import learning_data
 from recurra.text.scores import span_counts
 
 ADDING_STEPS = 400
