@@ -1,4 +1,4 @@
-"""The errors and the warning that Recurra raises on purpose. Each message is one line that names the cause."""
+"""The errors and the warning that are raised on purpose. Each message is one line that names the cause."""
 
 
 class RecurraError(Exception):
@@ -30,7 +30,9 @@ class MissingExtraError(RecurraError, ImportError):
 
     @classmethod
     def of(cls, extra: str, feature: str) -> "MissingExtraError":
-        return cls(f"{feature} needs the '{extra}' extra: in Recurra's folder, run pip install \".[{extra}]\"")
+        return cls(
+            f"{feature} needs the '{extra}' extra: in Recurra's folder, run pip install \".[{extra}]\""
+        )
 
 
 class DataWarning(UserWarning):

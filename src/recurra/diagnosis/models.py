@@ -53,7 +53,7 @@ def _sequences(inputs: tuple[Any, ...], features: int) -> list[Any]:
         except (TypeError, LookupError, ValueError):  # `Series` says what is wrong with it
             is_batch = False
         arrays += list(given) if is_batch else [given]
-    return Series(arrays, features, "the input").arrays
+    return list(Series(arrays, features, "the input").arrays)
 
 
 def _of_layer(layer: Recurrent, inputs: tuple[Any, ...]) -> Subject:

@@ -137,7 +137,8 @@ class Series:
         """Where the piece's rows lie among those of all the sequences joined."""
         lengths = piece.lengths
         shifts = self.first_rows[piece.members] + piece.starts - (lengths.cumsum() - lengths)
-        return np.repeat(shifts, lengths) + np.arange(int(lengths.sum()))
+        positions: IntArray = np.repeat(shifts, lengths) + np.arange(int(lengths.sum()))
+        return positions
 
     def groups(self, members: IntArray, most_rows: int, fewest: int = 1) -> Iterator[Piece]:
         """Runs of whole sequences that fit in `most_rows`, or else of `fewest` sequences."""

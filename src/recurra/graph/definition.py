@@ -29,7 +29,8 @@ class Cell:
         if not inspect.isfunction(function):
             raise CellError(f"@cell goes on a function, not on {type(function).__name__}")
         functools.update_wrapper(self, function)
-        self.function, self.name = function, function.__name__
+        self.function: Callable[..., Mapping[str, Value]] = function
+        self.name = function.__name__
         self.origin = f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
         self._graphs: dict[str, Graph] = {}
         try:

@@ -19,7 +19,7 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "softplus": lambda x: np.logaddexp(0, x),
     "maximum": np.maximum,
-    "where": lambda test, a, b: np.where(test, a, b)[()],
+    "where": lambda test, a, b: np.asarray(np.where(test, a, b))[()],
     "detach": lambda x: x,
     "sum": lambda x: np.sum(x, -1, keepdims=True),
     "mean": lambda x: np.mean(x, -1, keepdims=True),

@@ -8,7 +8,7 @@ from recurra.kernels.jit import routine
 from recurra.kernels.kernel import Part
 from recurra.kernels.product import PANEL, multiply
 from recurra.kernels.scheduler import run_on_team
-from recurra.kernels.values import I64, Floats, Int, Ints, Pointer, at_least, at_most, select
+from recurra.kernels.values import I64, Floats, Int, Ints, Operand, Pointer, at_least, at_most, select
 
 # With fewer rows than this a product waits on its weights, and takes as long as with this many.
 MEMORY_BOUND_ROWS = 4
@@ -19,10 +19,9 @@ LEAST_WORK_PER_SHARE = 300_000
 def _multiply_share(words: Ints, index: Int, count: Int) -> None:
     rows, columns, depth, a, a_row, a_step, b, b_step, b_panel, c, c_row, add = (words[n] for n in range(12))
     part, by_rows = Part(index, count), rows > columns
-    top, bottom = (select(by_rows, *ends) for ends in zip(part.share(rows), (0, rows), strict=True))
-    left, right = (
-        select(by_rows, *ends) for ends in zip((0, columns), part.share(columns, PANEL), strict=True)
-    )
+    (first_row, last_row), (first_column, last_column) = part.share(rows), part.share(columns, PANEL)
+    top, bottom = select(by_rows, first_row, 0), select(by_rows, last_row, rows)
+    left, right = select(by_rows, 0, first_column), select(by_rows, columns, last_column)
     a_share = (Pointer.at(a) + top * a_row, a_row, a_step)
     b_share = (Pointer.at(b) + left // PANEL * b_panel, b_step, b_panel)
     multiply(
@@ -55,7 +54,7 @@ def multiply_shared(
             words = [
                 argument.address if isinstance(argument, Pointer) else argument for argument in arguments
             ]
-            record = [_multiply_share.generated_address(), parts, len(words), *words, 0]
+            record: list[Operand] = [_multiply_share.generated_address(), parts, len(words), *words, 0]
             job = local_array(I64, len(record))
             for position, word in enumerate(record):
                 job[position] = word

@@ -46,7 +46,7 @@ class Recurrent:
         layer = Recurrent("lstm", 8, 32, bidirectional=True)
         y, state = layer(x, lengths)
 
-    `cell` is a built-in cell's name or a `@cell` function, whose options and named widths are further keywords.
+    `cell` is a built-in cell's name or a `@cell` function; its options and named widths are more keywords.
     With `reverse`, a one-way layer reads from the end. `dropout` acts between layers and `recurrent_dropout`
     on the matrices that read a state, both in `forward` only.
     """
@@ -120,7 +120,7 @@ class Recurrent:
 
     @property
     def weights(self) -> NamedArrays:
-        """Read-only copies by name, such as "layer0.forward.f.h": the forget gate's [hidden, hidden] matrix."""
+        """Read-only copies by name, such as "layer0.forward.f.h": the forget gate's matrix for h."""
         return NamedArrays(self.architecture, self.parameter.value, snapshots=True)
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:

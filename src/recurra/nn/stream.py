@@ -45,7 +45,8 @@ class Stream:
             source, rows = rows, memory.empty(1, engine.inference.layout.output_floats)
             states = States(self._states, self._states, architecture.slots, layer)
             self._phases.append(engine.inference.phase(packed, sequences, None, source, rows, states))
-        self._output, self._job, self._run = rows[0], job_of(*self._phases), alone()
+        self._output: Array = rows[0]
+        self._job, self._run = job_of(*self._phases), alone()
         self._version = weights.version
 
     def step(self, x: Any) -> Array:
