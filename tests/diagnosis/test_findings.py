@@ -2,7 +2,6 @@
 
 import copy
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import recurra
 from recurra import Recurrent, cell, diagnose, sigmoid, tanh
 from recurra.diagnosis.probe import forget_gate
 from recurra.text.synthetic import travel_corpus
+from recurra.training.history import Epoch
 
 CUSTOM = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "custom_cells.py"))
 
@@ -175,13 +175,45 @@ def test_a_tagger_with_shut_gates(texts):
     assert not found(tagger.set_params(**settings).fit(travel_corpus(40)), texts)
 
 
-def test_a_tagger_overfits_when_its_development_score_falls(default_tagger, texts):
+def tagged_by_length(sentences, seed, wrong):
+    """Whether each word is long, except for a share of the words, which get any of four tags."""
+    random = np.random.default_rng(seed)
+
+    def tag(word):
+        if random.random() < wrong:
+            return str(random.choice(["LONG", "SHORT", "X", "Y"]))
+        return "LONG" if len(word) > 3 else "SHORT"
+
+    return [(each.tokens, [*map(tag, each.tokens)]) for each in travel_corpus(sentences, seed=seed)]
+
+
+@pytest.mark.parametrize(("wrong", "evidence"), [(0, None), (0.5, "score fell"), (1, "score got no higher")])
+def test_a_tagger_overfits_when_it_learns_wrong_tags_by_heart(texts, wrong, evidence):
+    sizes = dict(embedding_size=32, hidden_size=64, batch_size=16)
+    tagger = recurra.Tagger("lstm", **sizes, dropout=0, weight_decay=0, epochs=40, patience=40, lr=0.01)
+    tagger.fit(tagged_by_length(80, 0, wrong), dev=tagged_by_length(100, 3, wrong == 1))
+    findings = found(tagger, texts)
+    assert ("overfitting" in findings) == bool(wrong)
+    if wrong:
+        assert evidence in findings["overfitting"].evidence
+        assert findings["overfitting"].flags == "--dropout 0.25 --hidden-size 32"
+
+
+@pytest.mark.parametrize(
+    ("scores", "evidence"),
+    [
+        ([0.5, 0.8, 0.9, 0.9, 0.9, 0.8, 0.75, 0.7], "After epoch 3 the training loss fell from 0.25 to"),
+        ([0.3, 0.32, 0.3, 0.31, 0.3, 0.3, 0.33, 0.3], "score got no higher than 0.33"),
+        ([0.5, 0.8, 0.9, 0.9, 0.9, 0.9, 0.9, 0.5], None),  # one bad epoch
+        ([0.1, 0.3, 0.4, 0.4, 0.4, 0.4, 0.4, 0.4], None),  # a hard task
+        ([0.95] * 8, None),  # an easy one
+    ],
+)
+def test_which_histories_show_overfitting(default_tagger, texts, scores, evidence):
     tagger = copy.deepcopy(default_tagger)
-    scores, epoch = [0.5, 0.8, 0.9, 0.9, 0.9, 0.8, 0.75, 0.7], tagger.history_.epochs[0]
-    tagger.history_.epochs = [replace(epoch, loss=1 / n, dev_score=s) for n, s in enumerate(scores, 1)]
-    finding = found(tagger, texts[0])["overfitting"]
-    assert "score fell from 0.9 to 0.75" in finding.evidence
-    assert set(finding.settings) <= set(tagger.get_params())
+    tagger.history_.epochs = [Epoch(0.5**n, 1, 1, 0, score) for n, score in enumerate(scores)]
+    findings = found(tagger, texts[0])
+    assert evidence in findings["overfitting"].evidence if evidence else not findings
 
 
 def test_default_models_on_public_data_are_healthy(shared):

@@ -10,6 +10,7 @@ import numpy as np
 from recurra.diagnosis.probe import Probe
 from recurra.diagnosis.subject import Subject
 from recurra.nn.gradient_flow import VANISHED, GradientFlow
+from recurra.training.history import Epoch
 
 _EXPLODED = 1_000
 # Healthy runs have spikes too, and clipping absorbs them.
@@ -19,7 +20,9 @@ _MOSTLY_SHUT = 0.75
 _MOSTLY_FLAT = {"tanh": 0.75, "sigmoid": 0.75, "relu": 0.97}
 # One epoch's development figures are noisy, so each is the median of this many.
 _SMOOTHED = 3
-_SCORE_LOST, _LOSS_GROWN, _LOSS_LEFT = 0.08, 1.5, 0.8
+_SCORE_MOVED, _LOSS_GROWN, _LOSS_LEFT = 0.08, 1.5, 0.8
+# A model that learns by heart from the start has no development score to lose.
+_POOR_SCORE, _LOSS_LEFT_BY_HEART = 0.6, 0.25
 # With a development loss this low, the epoch that was kept is good whatever the later ones did.
 _SOLVED = 0.1
 
@@ -211,32 +214,50 @@ def _saturated(subject: Subject, probe: Probe) -> Finding | None:
     )
 
 
-def _overfitting(subject: Subject) -> Finding | None:
-    epochs = [epoch for epoch in subject.history.epochs if epoch.dev_score is not None]
-    if len(epochs) <= _SMOOTHED or subject.settings is None:
-        return None
+def _medians(values: list[float], window: int) -> dict[int, float]:
+    """The median of each run of `window` epochs, by the number of the epoch in its middle."""
+    starts = range(len(values) - window + 1)
+    return {start + window // 2 + 1: median(values[start : start + window]) for start in starts}
 
-    def smoothed(field: str) -> list[float]:
-        values = [getattr(epoch, field) or 0.0 for epoch in epochs]
-        return [median(values[start : start + _SMOOTHED]) for start in range(len(values) - _SMOOTHED + 1)]
 
-    training, scores, losses = smoothed("loss"), smoothed("dev_score"), smoothed("dev_loss")
-    if max(scores) - scores[-1] > _SCORE_LOST:
-        turn = scores.index(max(scores))
-        change = f"score fell from {scores[turn]:.3g} to {scores[-1]:.3g}"
-    elif min(losses) > _SOLVED and losses[-1] > max(_LOSS_GROWN * min(losses), losses[0]):
-        turn = losses.index(min(losses))
-        change = f"loss rose from {losses[turn]:.3g} to {losses[-1]:.3g}"
+def _parting(epochs: list[Epoch]) -> str | None:
+    """How the development figures parted from the training loss, if they did."""
+    training = _medians([epoch.loss for epoch in epochs], _SMOOTHED)
+    losses = _medians([epoch.dev_loss or 0.0 for epoch in epochs], _SMOOTHED)
+    every_score = [epoch.dev_score or 0.0 for epoch in epochs]
+    # A score on a few dozen sentences also wanders for many epochs at a time.
+    scores = _medians(every_score, max(_SMOOTHED, len(epochs) // 5))
+    first, last, last_score = min(training), max(training), scores[max(scores)]
+    best, lowest = max(scores, key=scores.__getitem__), min(losses, key=losses.__getitem__)
+
+    if scores[best] - last_score > _SCORE_MOVED:
+        turn, left = best, _LOSS_LEFT
+        change = f"score fell from {scores[best]:.3g} to {last_score:.3g}"
+    elif losses[lowest] > _SOLVED and losses[last] > max(_LOSS_GROWN * losses[lowest], losses[first]):
+        turn, left = lowest, _LOSS_LEFT
+        change = f"loss rose from {losses[lowest]:.3g} to {losses[last]:.3g}"
+    elif scores[best] < min(_POOR_SCORE, every_score[0] + _SCORE_MOVED):
+        turn, left = first, _LOSS_LEFT_BY_HEART
+        change = f"score got no higher than {max(every_score):.3g}"
     else:
         return None
-    if training[-1] > _LOSS_LEFT * training[turn]:
+    if training[last] > left * training[turn]:
+        return None
+    return (
+        f"After epoch {turn} the training loss fell from {training[turn]:.3g} to {training[last]:.3g}, "
+        f"while the development {change}."
+    )
+
+
+def _overfitting(subject: Subject) -> Finding | None:
+    epochs = [epoch for epoch in subject.history.epochs if epoch.dev_score is not None]
+    if len(epochs) <= _SMOOTHED or subject.settings is None or not (evidence := _parting(epochs)):
         return None
     dropout = subject.settings["dropout"]
     return Finding(
         "overfitting",
         "The model overfits",
-        f"After epoch {turn + _SMOOTHED // 2 + 1} the training loss fell from {training[turn]:.3g} to "
-        f"{training[-1]:.3g}, while the development {change}.",
+        evidence,
         {
             "dropout": round(dropout + (1 - dropout) / 4, 2),
             "hidden_size": (subject.layer.hidden_size + 1) // 2,
