@@ -37,6 +37,9 @@ def tagged(examples):
         ('"\tO\nhi\tO\n"\tO\n"x"\tO\n', [(['"', "hi", '"', '"x"'], ["O"] * 4)]),
         ('token\ttag\n"\tO\nhi\tO\n"\tO\n', [(['"', "hi", '"'], ["O"] * 3)]),
         ('""""\tO\nhi\tO\n', [(['"', "hi"], ["O"] * 2)]),
+        ('hi\tO\n","\tO\n"1,000"\tB-N\n', [(["hi", ",", "1,000"], ["O", "O", "B-N"])]),
+        (',\tO\n"1,000"\tO\n', [([",", '"1,000"'], ["O", "O"])]),
+        ("lemma,word,tag\nbe,is,O\ngo,went,O\n", [(["is", "went"], ["O", "O"])]),
         ("[\tO\n{\tO\n", [(["[", "{"], ["O", "O"])]),
         ("see O\n[a](b) O\n", [(["see", "[a](b)"], ["O", "O"])]),
         ("dogs NOUN\nbark VERB\n", [(["dogs", "bark"], ["NOUN", "VERB"])]),
@@ -73,6 +76,22 @@ def test_awkward_rows(read, content, expected):
         ",sentence_id,words,labels\n0,0,to,O\n1,0,New,B-LOC\n2,0,York,I-LOC\n3,1,Lima,B-LOC\n",
         "doc,text,label\na,to,O\na,New,B-LOC\na,York,I-LOC\ndoc,text,label\nb,Lima,B-LOC\n",
         "id,token,tag\n1,to,O\n1,New,B-LOC\n,,\n1,York,I-LOC\n2,Lima,B-LOC\n",
+        "id,token,tag\n1,to,O\n\n1,New,B-LOC\n\n1,York,I-LOC\n\n2,Lima,B-LOC\n",
+        "sentence,token,tag\n,to,O\n,New,B-LOC\n,York,I-LOC\n,,\n,Lima,B-LOC\n",
+        "token,tag,id\nto,O,1\nNew,B-LOC,1\nYork,I-LOC,1\nLima,B-LOC,2\n",
+        "0,0,to,O\n1,0,New,B-LOC\n2,0,York,I-LOC\n3,1,Lima,B-LOC\n",
+        ",word,tag\n0,to,O\n1,New,B-LOC\n2,York,I-LOC\n3,,\n4,Lima,B-LOC\n",
+        "file,sentence,word,tag\na,1,to,O\na,1,New,B-LOC\na,1,York,I-LOC\nb,1,Lima,B-LOC\n",
+        "doc,word,tag\na,to,O\na,New,B-LOC\na,York,I-LOC\n\na,Lima,B-LOC\n",
+        "doc7 to O\ndoc7 New B-LOC\ndoc7 York I-LOC\n\ndoc7 Lima B-LOC\n",
+        "0 2 to O\n3 6 New B-LOC\n7 11 York I-LOC\n\n0 4 Lima B-LOC\n",
+        "pos,word,tag,sent\nP,to,O,1\nN,New,B-LOC,1\nN,York,I-LOC,1\nN,Lima,B-LOC,2\n",
+        "word,tag,ner\nto,TO,O\nNew,NNP,B-LOC\nYork,NNP,I-LOC\n,,\nLima,NNP,B-LOC\n",
+        "text,tags\n\"['to', 'New', 'York']\",O B-LOC I-LOC\n['Lima'],B-LOC\n",
+        "tokens,tags\n\"[np.str_('to'), np.str_('New'), np.str_('York')]\",O B-LOC I-LOC\nLima,B-LOC\n",
+        "text,label\nto New York,\"{'entities': [(3, 11, 'LOC')]}\"\n"
+        "Lima,\"{'entities': [(0, 4, 'LOC')]}\"\n",
+        'id,text,label\n1,  to New York ,"[[5, 13, ""LOC""]]"\n2,Lima,"[[0, 4, ""LOC""]]"\n',
         "text,labels\nto New York,O B-LOC I-LOC\nLima,B-LOC\n",
         'sentence,word_labels\nto New York,"O,B-LOC,I-LOC"\nLima,B-LOC\n',
         "tokens,ner_tags\n['to' 'New' 'York'],['O' 'B-LOC' 'I-LOC']\n['Lima'],['B-LOC']\n",
@@ -91,6 +110,33 @@ def test_a_title_above_the_header_is_reported(read, title):
             title + "sent;word;tag\n1;to;O\n1;New;B-LOC\n1;York;I-LOC\n2;Lima;B-LOC\n", "data.csv"
         )
     assert tagged(examples) == TWO
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Satz;Wort;Art\n1;to;O\n1;New;B-LOC\n1;York;I-LOC\n2;Lima;B-LOC\n", TWO),
+        ("0,1\nto,O\nNew,B-LOC\nYork,I-LOC\n\nLima,B-LOC\n", TWO),
+        ("Word\tPart of speech\ndogs\tNOUN\n.\t.\n", [(["dogs", "."], ["NOUN", "."])]),
+    ],
+)
+def test_a_header_of_unknown_names_is_not_learned(read, content, expected):
+    with pytest.warns(DataWarning, match=":1: first row read as a header"):
+        assert tagged(read(content)) == expected
+
+
+def test_a_first_row_that_may_be_a_header_is_reported(read):
+    rows = "hi you,greet\nbye now,leave\n" * 10
+    assert len(read(rows, text_column=1, intent_column=2)) == 20
+    with pytest.warns(DataWarning, match=":1: .*'goal' occurs nowhere else"):
+        read("phrase,goal\n" + rows, text_column=1, intent_column=2)
+
+
+@pytest.mark.parametrize("intents", [["E-mail", "greet", "E-mail"], ["O", "greet", "leave"]])
+def test_intents_that_look_like_tags_stay_intents(read, intents):
+    rows = zip(["mail", "hi you", "write it"], intents, strict=True)
+    examples = read("text,label\n" + "".join(f"{text},{intent}\n" for text, intent in rows))
+    assert [(e.intent, e.tags) for e in examples] == [(intent, None) for intent in intents]
 
 
 def test_text_joins_tokens_without_spaces_in_chinese(read):
@@ -145,11 +191,16 @@ def test_columns_can_be_chosen(read):
         ("token,tag,tag\na,O,B-X\n", "two columns are called 'tag'"),
         ("in APPR in\nUlm NE ulm\n", "--tag-column"),
         ("play a song\tmusic\nwake me up\talarm\n", "the rows hold sentences"),
+        ("我想去台北\tbook\n明天天气怎么样\tweather\n", "the rows hold sentences"),
+        ("text,labels\nto Oslo,O B-LOC\nto Lima,O B-LOC\nto Rome,go\n", ":4: 2 tokens but 1 tags"),
+        ("text,start,end,label\nto Oslo,3,7,LOC\n", ":2: a row for each span"),
+        ("DATA = [\n  ('to Oslo', {'entities': [(3, 7, 'LOC')]}),\n]\n", ":1: this is Python"),
+        ("1\tdogs" + "\t_" * 8, ":1: the tag '_' stands for none"),
         ("play a song\nwake me up now\n", r":2: expected 3 columns"),
         ("", "no labelled sentences"),
         ("token,tag\n", "no labelled sentences"),
         ("a O\nZ\xfcrich B-LOC\n".encode("cp1252"), r"data.txt:2: not utf-8 text.*--encoding"),
-        ("a O\n".encode("utf-16-le"), "zero bytes.*--encoding"),
+        ("a O\n".encode("utf-16-le"), ":1: .*zero bytes.*--encoding"),
         pytest.param("a O\n" * (MAX_SENTENCE_TOKENS + 1), ":1: .* past the limit", id="too long"),
     ],
 )
@@ -166,6 +217,10 @@ def test_what_cannot_be_read_is_refused_with_line_and_cause(read, content, messa
         ("# made by me\na\tO\n", ":1: line starting with # left out"),
         ("a B-LOC\n\nb B-loc\n", ":3: the label 'loc' looks like 'LOC'"),
         ("a O\nb O\nc PER\n", "read as plain tags"),
+        ("a O\nb B_LOC\nc I_LOC\n", "read as plain tags"),
+        ("sent,word,tag\n1,a,O\n2,b,O\n1,c,O\n", ":4: sentence identifier that comes back"),
+        ("text,intent\nto [Oslo](city),go\nto [Lima](city,go\n", ":3: brackets that make no whole mark"),
+        ("play [artist : U2]\nwake me at [time: six]\n", ":2: brackets that make no whole mark"),
         ("text,intent\nhi,greet\nho,\n", ":3: sentence without any label left out"),
         pytest.param("a O\n" * 500, "whole file read as one sentence", id="no gaps"),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 import recurra
-from recurra.errors import DataError
+from recurra.errors import DataError, DataWarning
 
 
 @pytest.fixture
@@ -44,6 +44,15 @@ def test_a_folder_of_splits_is_never_read_as_one(folder):
     assert [e.text for e in recurra.read(folder, split="dev")] == ["to valid", "hi"]
     with pytest.raises(DataError, match=r"several splits \(test, train, valid\)"):
         recurra.read(folder)
+
+
+def test_a_test_file_is_not_trained_on_with_its_unnamed_neighbours(write, tmp_path):
+    write("Oslo B-LOC\n", "mine.conll")
+    write("Lima B-LOC\n", "test.conll")
+    with pytest.raises(DataError, match=r"several splits \(mine.conll, test.conll\)"):
+        recurra.read(tmp_path, split="train")
+    with pytest.warns(DataWarning, match="mine.conll: file that is named after no split"):
+        assert [e.text for e in recurra.read(tmp_path, split="test")] == ["Lima"]
 
 
 def test_several_files_of_different_forms(write, tmp_path):

@@ -51,6 +51,9 @@ def task(*results, **more):
         ({"text": TEXT, "intent": "go", "entities": [{**SPAN, "entity": "city", "value": "NYC"}]}, "go"),
         ({"text": TEXT, "label": [{**SPAN, "text": "New York", "labels": ["city"]}]}, None),
         (task({**SPAN, "text": "New York", "labels": ["city"]}, {"choices": ["go"]}), "go"),
+        ({"text": TEXT, "annotations": {"entities": [[7, 15, "city"]]}}, None),
+        ({"text": TEXT, "ents": [{**SPAN, "label": "city"}], "cats": {"go": 1.0, "ask": 0.0}}, "go"),
+        ({"tokens": TEXT.split(), "tags": ["VB", "TO", "NNP", "NNP"], "ner_tags": TAGS}, None),
         ([TEXT, {"entities": [[7, 15, "city"]]}], None),
         ({"utt": TEXT, "annot_utt": "fly to [city : New York]", "intent": "go"}, "go"),
     ],
@@ -108,6 +111,41 @@ def test_spans_are_repaired_aloud(read, text, marked, tokens, expected, message)
     assert (example.tokens, spans(example)) == (tokens, expected)
 
 
+@pytest.mark.parametrize(
+    "records",
+    [
+        [task({"choices": ["go"]}), task()],
+        [
+            {"text": TEXT, "accept": ["go"], "answer": "accept"},
+            {"text": "a", "accept": [], "answer": "accept"},
+        ],
+        [{"text": TEXT, "label": ["go"]}, {"text": "skipped", "label": []}],
+    ],
+    ids=["Label Studio", "Prodigy", "doccano"],
+)
+def test_a_project_of_intents_does_not_say_that_there_are_no_entities(read, records):
+    with pytest.warns(DataWarning, match=":2: sentence without any label"):
+        assert [(e.intent, e.tags) for e in read(lines(*records))] == [("go", None)]
+
+
+def test_an_annotation_replaces_imported_suggestions(read):
+    record = {**task(), "data": {"text": TEXT, "source": "web", "spans": [[0, 3, "verb"]]}}
+    assert read(lines(record))[0].tags == ["O"] * 4
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"slots": {"city": "New York"}}, "'slots' left out"),
+        ({"entities": ["New York"]}, "'entities' left out"),
+        ({"spans": [{**SPAN, "label": "city", "answer": "reject"}]}, "rejected or ignored span"),
+    ],
+)
+def test_entities_that_are_not_read_are_reported(read, more, message):
+    with pytest.warns(DataWarning, match=f":1: {message}"):
+        assert read(lines({"text": TEXT, "intent": "go", **more}))[0].entities == []
+
+
 def test_code_point_offsets_after_an_emoji_are_left_alone(read):
     assert spans(read(lines({"text": "🙂 to Oslo now", "label": [[5, 9, "L"]]}))[0]) == [(5, 9, "L")]
 
@@ -116,6 +154,7 @@ def test_code_point_offsets_after_an_emoji_are_left_alone(read):
     ("record", "message"),
     [
         ({"text": "no", "spans": [], "answer": "reject"}, "rejected"),
+        (None, "empty record"),
         (task(was_cancelled=True), "without an annotation"),
         ({"text": " ", "label": []}, "empty sentence"),
     ],
@@ -135,6 +174,7 @@ def test_records_that_are_no_examples_are_reported(read, record, message):
         ('{"tokens": ["a", "b"], "tags": ["O", null]}', "must be strings"),
         ('{"text": "a", "tokens": ["a"], "tags": ["B-X"], "entities": []}', "disagree"),
         ('{"tokens": ["a"], "colour": ["red"]}', "no labels among tokens, colour"),
+        ('{"text": {"0": "a"}, "label": {"0": "go"}}', 'orient="records"'),
         ('{"body": "a"}', "no text or tokens among body"),
         ('{"text": "a \\ud83d", "label": []}', "surrogate"),
         ('{"text": "a", "label": [', "not valid JSON"),
@@ -167,6 +207,14 @@ def test_one_file_may_hold_every_split(read):
     assert [(e.text, e.tags) for e in read(content, split="dev")] == [("dev", ["O"])]
 
 
+def test_one_stray_record_does_not_let_the_test_split_into_training(read):
+    content = lines(*({"text": name, "split": name, "intent": "x"} for name in ("train", "test", "spare")))
+    with pytest.warns(DataWarning, match=":3: record of no known split"):
+        assert [e.text for e in read(content, split="train")] == ["train"]
+    with pytest.raises(DataError, match="splits test and train, but none of dev"):
+        read(content, split="dev")
+
+
 RASA = """version: "3.1"
 nlu:
 - intent: no
@@ -194,6 +242,8 @@ def test_rasa(read):
         read(RASA.replace('"entity"', "entity"), "nlu.yml")
     with pytest.raises(DataError, match="repeated"):
         read(RASA.replace("- intent: greet", "  examples: x\n- intent: greet"), "nlu.yml")
+    with pytest.raises(DataError, match="run together"):
+        read("nlu:\n- intent: a\n  examples: >\n    - hi\n    - ho\n\n    - yo\n", "nlu.yml")
     with pytest.warns(DataWarning, match="nlu.yml:5: brackets"):
         read(RASA.replace("(item)", "(item"), "nlu.yml")
 

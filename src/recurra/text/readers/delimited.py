@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ from recurra.text.readers.rows import Row, read_rows
 from recurra.text.readers.source import Source
 
 _DELIMITERS = "\t,;|"
+_OFFSETS = re.compile(r"""\[\s*+(?:[\[(]\s*+\d|\{\s*+['"])""")
 
 
 def header_delimiter(source: Source) -> str | None:
@@ -48,13 +50,17 @@ def _rows(source: Source, delimiter: str, quoted: bool) -> list[Row]:
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=True,
-        skipinitialspace=f'{delimiter} "' in text,
+        skipinitialspace=bool(re.search(f'[{delimiter}] "(?!")', text)),
     )
+    has_offsets = _OFFSETS.search(text)
     rows = []
     line = 1
     try:
         for row in reader:
-            cells = [cell.strip(" \t") or cell[:1] for cell in row]
+            if has_offsets and any(map(_OFFSETS.search, row)):
+                cells = row  # offsets count the spaces before a text
+            else:
+                cells = [cell.strip(" \t") or cell[:1] for cell in row]
             while cells and not cells[-1].strip():
                 cells.pop()
             rows.append((line, cells))

@@ -14,35 +14,48 @@ from recurra.text.readers import names
 from recurra.text.readers.source import Column, Options
 from recurra.text.schemes import marks_spans
 
+Record = dict[str, Any]
+
 _simplify = lru_cache(maxsize=256)(names.simplify)
-_PRINTED_SPANS = re.compile(r"\[\s*[\[\]{(]")
-_PRINTED_LIST = re.compile(r"""\[['"\]]|\[[-\d\s,]++\]$""")
-_LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[^\s,\[\]]++""")
+_PRINTED_SPANS = re.compile(r"""\s*+(?:\[\s*+[\[\]{(]|\{\s*+['"]entities)""")
+_PRINTED_LIST = re.compile(r"""\[(?:['"\]]|np\.\w++\(|[-\d\s,]++\]$)""")
+_PRINTED_WORDS = re.compile(r"""\[['"].*['"]\]""", re.DOTALL)
+_LIST_ITEM = re.compile(r"""(?:np\.\w++\()?('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[^\s,\[\])]++)""")
 
 
 @dataclass(slots=True)
 class Fields:
     """Each is None where the record does not have it."""
 
-    record: dict[str, Any]  # with simplified keys
+    record: Record  # with simplified keys
     text: str | None
     tokens: list[str] | None
     tags: list[str] | None
     spans: list[Any] | None
     intent: str | None
     split: str | None
+    entities_key: str  # where the tags or spans were found, or ""
+    intent_key: str
 
     @classmethod
-    def of(cls, written: dict[str, Any], options: Options) -> "Fields":
+    def of(cls, written: Record, options: Options) -> "Fields":
         record = {_simplify(key): value for key, value in written.items()}
-        text = _first(record, _keys(options.text_column, names.TEXT))
-        tokens = _strings(_first(record, _keys(options.token_column, names.TOKENS)))
+        _, text = _first(record, _keys(options.text_column, names.TEXT))
+        tokens = _strings(_first(record, _keys(options.token_column, names.TOKENS))[1])
+        if tokens is None and isinstance(text, str) and _PRINTED_WORDS.fullmatch(text):
+            text, tokens = None, _strings(text)
+        rest = record
+        if options.intent_column is not None:
+            rest = {
+                key: value for key, value in record.items() if key not in _keys(options.intent_column, ())
+            }
         marked = not record.keys().isdisjoint(names.MARKED_TEXT)  # SLURP's `entities` only repeat its marks
-        spans_key, spans = _spans(record, _keys(options.tag_column, () if marked else names.SPANS))
-        tags_key, tags = _tags(record, options.tag_column, tokens is not None)
+        spans_key, spans = _spans(rest, _keys(options.tag_column, () if marked else names.SPANS))
+        tags_key, tags = _tags(rest, options.tag_column, tokens is not None)
         spare = [key for key in names.INTENT_OR_TAGS if key not in (spans_key, tags_key)]
-        intent = _intent(_first(record, _keys(options.intent_column, (*names.INTENT, *spare))))
-        split = _first(record, names.SPLIT)
+        intent_key, intent = _first(record, _keys(options.intent_column, (*names.INTENT, *spare)))
+        intent = _intent(intent)
+        _, split = _first(record, names.SPLIT)
         return cls(
             record,
             str(text) if isinstance(text, str | int | float) else None,
@@ -51,31 +64,38 @@ class Fields:
             spans,
             intent,
             names.split_named(split) if isinstance(split, str) else None,
+            tags_key or spans_key,
+            intent_key if intent else "",
         )
 
     def missing(self, what: str, options: str) -> DataError:
-        keys = ", ".join(key for key, value in self.record.items() if value is not None)[:200] or "no keys"
-        return DataError(f"no {what} among {keys}; if called otherwise, say so with {options}")
+        keys = ", ".join(key for key, value in self.record.items() if key and value is not None)[:200]
+        if all(isinstance(value, dict | list) for value in self.record.values()) and "text" in what:
+            options += '; if these are whole columns, save a record a sentence (in pandas, orient="records")'
+        return DataError(f"no {what} among {keys or 'no keys'}; if called otherwise, say so with {options}")
 
 
 def _keys(chosen: Column, known: Sequence[str]) -> Sequence[str]:
     return known if chosen is None else [_simplify(str(chosen))]
 
 
-def _first(record: dict[str, Any], keys: Sequence[str]) -> Any:
+def _first(record: Record, keys: Sequence[str]) -> tuple[str, Any]:
+    """The first of the keys that has a value, and that value."""
     for key in keys:
         if key in record and record[key] is not None:
-            return record[key]
-    return None
+            return key, record[key]
+    return "", None
 
 
-def _spans(record: dict[str, Any], keys: Sequence[str]) -> tuple[str, list[Any] | None]:
+def _spans(record: Record, keys: Sequence[str]) -> tuple[str, list[Any] | None]:
     """The key and items of the first list that holds spans, or failing that of an empty one."""
     empty: tuple[str, list[Any] | None] = "", None
     for key in filter(record.__contains__, keys):
         value = record[key]
         if isinstance(value, str) and _PRINTED_SPANS.match(value):
             value = _parse_cell(value)
+        if isinstance(value, dict):  # spaCy's annotations
+            value = value.get("entities")
         if value == []:
             empty = key, value
         elif isinstance(value, list) and isinstance(value[0], list | dict):
@@ -83,7 +103,7 @@ def _spans(record: dict[str, Any], keys: Sequence[str]) -> tuple[str, list[Any] 
     return empty
 
 
-def _tags(record: dict[str, Any], chosen: Column, pre_split: bool) -> tuple[str, list[str] | None]:
+def _tags(record: Record, chosen: Column, pre_split: bool) -> tuple[str, list[str] | None]:
     for key in filter(record.__contains__, _keys(chosen, names.TAGS)):
         value = record[key]
         if isinstance(value, str) and _PRINTED_SPANS.match(value):

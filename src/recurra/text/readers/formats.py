@@ -34,6 +34,8 @@ _BY_SUFFIX = {
 _JSON = re.compile(r'\s*+(?:\[\s*+)?(?:\{\s*+"[^\t\n]*"\s*+:|\[\s*+"[^\t\n]*",)')
 _CONLLU = re.compile(r"\s*+(?:#.*+\n\s*+)*+1(?:-\d+)?(?:\t[^\t\n]++){9}[ \t]*+$", re.MULTILINE)
 _QUOTED_TSV = re.compile(r'\t(?:(?<=""""\t)|"[^"\t\n]++"\n(?:"[^"\t\n]++"\t)++"[^"\t\n]++"\n|""""\n)')
+_QUOTED_COMMA = re.compile(r'"(?<![^\t\n]")[^"\t\n,]*+,[^"\t\n]*+"[\t\n]')
+_PYTHON = re.compile(r"""\s*+(?:\w++ *+= *+)?\[\s*+(?:\(\s*+['"]|\{\s*+')[^\t\n]*['"]\s*+[,:]""")
 _RASA = re.compile(r"^nlu: *+$", re.MULTILINE)
 
 
@@ -44,13 +46,15 @@ def detect(source: Source) -> str:
         return "seq"
     if _JSON.match(start):
         return "json"
+    if _PYTHON.match(start):
+        raise source.error(1, "this is Python, which is not read; save the list with json.dump")
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     if _CONLLU.match(start) or (suffix == ".conllu" and start.count("\t") > 5 * start.count("\n")):
         return "conllu"
     if _RASA.search(start):
         return "rasa"
-    if header_delimiter(source) or _QUOTED_TSV.search(source.text) or source.options.text_column is not None:
+    if header_delimiter(source) or _has_quoted_cells(source.text) or source.options.text_column is not None:
         return "csv"
     rows = [line for line in start.split("\n") if line.strip() and not line.startswith("#")]
     if "## intent:" in start or ("\t" not in start and _are_marked_sentences(rows)):
@@ -58,6 +62,13 @@ def detect(source: Source) -> str:
     if sum(" " in row or "\t" in row for row in rows) < sum("," in row or ";" in row for row in rows):
         return "csv"
     return "columns"
+
+
+def _has_quoted_cells(text: str) -> bool:
+    """Whether a spreadsheet saved these columns. Excel quotes every cell with a comma, even between tabs."""
+    if _QUOTED_TSV.search(text):
+        return True
+    return "\t" in text and "," in text and "," not in _QUOTED_COMMA.sub("", text)
 
 
 def _are_marked_sentences(rows: list[str]) -> bool:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from recurra.errors import DataError
 from recurra.text.readers import names
@@ -26,6 +25,19 @@ def is_header(cells: Sequence[str], options: Options) -> bool:
     if any(cell == OUTSIDE or is_span_tag(cell) for cell in cells):
         return False
     return bool(found & _CONTENT and found & _LABELS)
+
+
+def heads_tags(first: Sequence[str], below: Columns) -> bool:
+    """Whether a first row of unknown names is a header: it holds no tag, but stands over a column of them."""
+    if any(cell.isupper() or is_span_tag(cell.upper()) for cell in first):
+        return False
+    return any(
+        name not in ("o", "0")
+        and any(map(str.isalnum, name))
+        and any(cell.isupper() or is_span_tag(cell) for cell in cells)
+        and all(is_span_tag(cell) or (cell.isascii() and cell == cell.upper()) for cell in cells)
+        for name, cells in zip(first, map(set, below), strict=False)
+    )
 
 
 def find_column(header: Sequence[str], chosen: Column, known: Sequence[str] = ()) -> int | None:
@@ -52,45 +64,37 @@ class Layout:
     tag: int
     sentence: int | None
     intent: int | None
+    identifiers: list[int]  # other columns that may tell sentences apart
 
     @classmethod
-    def of(cls, header: Sequence[str], columns: Columns, options: Options, has_gaps: bool) -> "Layout":
+    def of(cls, header: Sequence[str], columns: Columns, options: Options) -> "Layout":
         token = find_column(header, options.token_column, (*names.TOKENS, "text"))
         tag = find_column(header, options.tag_column, names.TAGS)
         sentence = find_column(header, options.sentence_column, names.SENTENCE)
         intent = find_column(header, options.intent_column, ("intent",))
         free = [index for index in range(len(columns)) if index not in (token, tag, sentence, intent)]
-        numbering = None
-        if len(free) > (token is None) + (tag is None) and free[0] == 0:
-            numbers_first = all(cell[-1].isdigit() for cell in columns[0] if cell) and _numbers(
-                columns[0], has_gaps
-            )
-            if numbers_first or (any(header) and not has_gaps and token is not None):
-                numbering = free.pop(0)
+        numbers = []
+        while len(free) > (token is None) + (tag is None) and _is_numbering(columns[free[0]]):
+            numbers.append(free.pop(0))
         if tag is None:
             tag = _tag_column(columns, free, token is None)
             free.remove(tag)
         if token is None:
             if not free:
                 raise DataError("a token and a tag are needed on each line, but there is one column")
-            token = free[0]
-        if sentence is None and numbering is not None and not (has_gaps and counts_up(columns[numbering])):
-            sentence = numbering
-        return cls(token, tag, sentence, intent)
+            token = free.pop(0)
+        named = {index: names.simplify(header[index]) for index in numbers + free}
+        identifiers = [
+            index
+            for index, name in named.items()
+            if (index < (token if sentence is None else sentence) and name not in names.TAGS)
+            or name in names.IDENTIFIERS
+        ]
+        return cls(token, tag, sentence, intent, identifiers)
 
 
-def counts_up(cells: Sequence[str]) -> bool:
-    """Whether a column numbers the tokens, and not the sentences."""
-    return (
-        all(map(is_number, cells))
-        and all(a != b or int(a) <= 1 for a, b in pairwise(cells))
-        and (2 * sum(int(b) == int(a) + 1 for a, b in pairwise(cells)) >= len(cells) - 1 > 0)
-    )
-
-
-def _numbers(cells: Sequence[str], has_gaps: bool) -> bool:
-    """Whether cells that end in digits are numbering, and not tokens that happen to be numbers."""
-    return counts_up(cells) or len(set(cells) - {""}) < len(cells) or not has_gaps
+def _is_numbering(cells: Sequence[str]) -> bool:
+    return all(cell[-1].isdigit() for cell in cells if cell)
 
 
 def _tag_column(columns: Columns, free: list[int], token_is_free: bool) -> int:

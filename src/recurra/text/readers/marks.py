@@ -4,18 +4,30 @@ import json
 import re
 
 from recurra.errors import DataError
+from recurra.text.readers.source import Source
 from recurra.text.schemes import Span
 
 _RASA_MARK = re.compile(r"\[([^\[\]]++)\](?:\((?!https?:)([^()]++)\)|(\{[^{}]*+\})|(\[\s*+\{[^\[\]]*+\]))")
 _COLON_MARK = re.compile(r"\[\s*+([^\s\[\]:]++)\s++:\s++([^\[\]]++)\]")
 _MARK = re.compile(f"{_RASA_MARK.pattern}|{_COLON_MARK.pattern}")
+_BROKEN_MARK = re.compile(r"\] ?[({](?!https?:)|\[ *+\w++ *+:")
 
 
 def has_marks(marked: str) -> bool:
     return "[" in marked and _MARK.search(marked) is not None
 
 
-def parse_marks(marked: str) -> tuple[str, list[Span]]:
+def add_marked(source: Source, line: int, marked: str, intent: str | None) -> None:
+    try:
+        text, spans = _parse(marked)
+    except DataError as error:
+        raise source.error(line, error) from None
+    if _BROKEN_MARK.search(text) or text.count("[") != text.count("]"):
+        source.note(line, "brackets that make no whole mark kept as text")
+    source.add_text(line, text, spans, intent)
+
+
+def _parse(marked: str) -> tuple[str, list[Span]]:
     """The text without its marks, and the (start, end, label) of each in that text."""
     parts, spans = [], []
     length = done = 0

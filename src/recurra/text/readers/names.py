@@ -4,14 +4,15 @@ import re
 
 TOKENS = ("tokens", "token", "words", "word", "form", "chars", "char", "character")
 TAGS = (
-    "tags", "tag", "nertags", "nertag", "ner", "nerlabels", "nerlabel", "biotags", "biotag", "bio", "iobtags",
-    "iobtag", "iob", "iob2", "slots", "slot", "slottags", "slotlabels", "wordlabels", "labels", "label",
+    "nertags", "nertag", "ner", "nerlabels", "nerlabel", "biotags", "biotag", "bio", "iobtags", "iobtag",
+    "iob", "iob2", "tags", "tag", "slots", "slot", "slottags", "slotlabels", "wordlabels", "labels", "label",
     "entitytag", "entity", "upos", "postags", "postag", "pos",
 )  # fmt: skip
 SENTENCE = (
     "sentenceid", "sentid", "sentenceidx", "sentenceindex", "sentencenumber", "sentencenum", "sentenceno",
     "sentnum", "sentno", "utteranceid", "sentence", "sent", "sid",
 )  # fmt: skip
+IDENTIFIERS = ("id", "doc", "docid", "document", "documentid")
 MARKED_TEXT = ("annotutt", "sentenceannotation")
 TEXT = (
     *MARKED_TEXT,
@@ -25,8 +26,18 @@ TEXT = (
     "message",
     "data",
 )
-SPANS = ("entities", "spans", "label", "labels", "annotations", "slots", "ner")
-INTENT = ("intent", "intents", "intentlabel", "intentname", "labeltext", "category", "class", "cats")
+SPANS = ("entities", "ents", "entitylabels", "spans", "label", "labels", "annotations", "slots", "ner")
+INTENT = (
+    "intent",
+    "intents",
+    "intentlabel",
+    "intentname",
+    "labeltext",
+    "category",
+    "class",
+    "cats",
+    "accept",
+)
 INTENT_OR_TAGS = ("label", "labels")
 SPLIT = ("partition", "split")
 

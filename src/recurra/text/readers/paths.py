@@ -14,12 +14,12 @@ _WORKBOOKS = {".xlsx", ".xls", ".ods", ".parquet", ".arrow"}
 
 
 def splits_in(folder: Path) -> dict[str, list[Path]]:
-    """A folder's entries by the split that their names speak of, if they speak of several."""
+    """A folder's entries by the split that their names speak of, unless all may be read together."""
     splits: dict[str, list[Path]] = {}
     for entry in _entries(folder) if folder.is_dir() else []:
-        if split := split_named(entry.name):
-            splits.setdefault(split, []).append(entry)
-    return splits if len(splits) > 1 else {}
+        if entry.suffix.lower() not in _NOT_CORPORA:
+            splits.setdefault(split_named(entry.name) or "", []).append(entry)
+    return splits if len(splits) > 1 and splits.keys() & {"dev", "test"} else {}
 
 
 def find_files(path: Path, split: str | None, repairs: Repairs, above: tuple[Path, ...] = ()) -> list[Path]:
@@ -33,21 +33,18 @@ def find_files(path: Path, split: str | None, repairs: Repairs, above: tuple[Pat
         return [path / WORDS]
     if path.resolve() in above:
         raise DataError(f"{path}: the folder is linked to from inside itself")
-    entries = _entries(path)
-    if splits := splits_in(path):
+    splits = splits_in(path)
+    if splits and split not in splits:
         # Reading them all would train on the test set.
-        if split not in splits:
-            held = ", ".join(entry.name for group in splits.values() for entry in group)
-            raise DataError(f"{path}: this folder holds several splits ({held[:200]}); name one of them")
-        for entry in entries:
-            if not split_named(entry.name):
-                repairs.add("file that is named after no split left out", str(entry))
-        entries = splits[split]
+        held = ", ".join(entry.name for group in splits.values() for entry in group)
+        raise DataError(f"{path}: this folder holds several splits ({held[:200]}); name one of them")
     files = []
-    for entry in entries:
+    for entry in _entries(path):
         if entry.suffix.lower() in _NOT_CORPORA:
             repairs.add("file that is no corpus left out", str(entry))
-        else:
+        elif splits and not split_named(entry.name):
+            repairs.add("file that is named after no split left out", str(entry))
+        elif not splits or split_named(entry.name) == split:
             files += find_files(entry, split, repairs, (*above, path.resolve()))
     return files
 

@@ -7,7 +7,7 @@ import yaml
 
 from recurra.errors import DataError
 from recurra.limits import MAX_NESTING
-from recurra.text.readers.marks import parse_marks
+from recurra.text.readers.marks import add_marked
 from recurra.text.readers.source import Source
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -26,7 +26,7 @@ def read_rasa(source: Source) -> None:
             if not isinstance(intent, yaml.ScalarNode) or "examples" not in fields:
                 raise source.error(_line(block), "a block needs `intent:` and `examples:`")
             for line, marked in _examples(source, fields["examples"]):
-                _add(source, line, marked, intent.value.strip())
+                add_marked(source, line, marked, intent.value.strip())
 
 
 def read_marked_lines(source: Source) -> None:
@@ -37,17 +37,7 @@ def read_marked_lines(source: Source) -> None:
         if heading := _HEADING.match(line):
             kind, intent = heading[1], heading[2].strip()
         elif line and kind in (None, "intent") and not (line.startswith("<!--") and line.endswith("-->")):
-            _add(source, number, line[2:].lstrip() if line.startswith(("- ", "* ")) else line, intent)
-
-
-def _add(source: Source, line: int, marked: str, intent: str | None) -> None:
-    try:
-        text, spans = parse_marks(marked)
-    except DataError as error:
-        raise source.error(line, error) from None
-    if "](" in text or "]{" in text or "] (" in text:
-        source.note(line, "brackets that make no whole mark kept as text")
-    source.add_text(line, text, spans, intent)
+            add_marked(source, number, line[2:].lstrip() if line.startswith(("- ", "* ")) else line, intent)
 
 
 def _documents(source: Source) -> list[yaml.Node]:
@@ -83,7 +73,9 @@ def _fields(source: Source, node: yaml.Node) -> dict[str, yaml.Node]:
 
 def _examples(source: Source, node: yaml.Node) -> Iterator[tuple[int, str]]:
     if isinstance(node, yaml.ScalarNode):
-        if node.style != "|" and node.value.count("- ") > 1 and node.value.strip().count("\n") == 0:
+        # Only in these styles can a line end have been folded into a space.
+        folds = node.style == ">" or (node.style != "|" and "\n" not in node.value.strip())
+        if folds and " - " in node.value:
             raise source.error(_line(node), "the examples run together; write `examples: |`")
         for number, line in enumerate(node.value.split("\n"), _line(node) + (node.style == "|")):
             if line.strip().startswith("-"):

@@ -1,19 +1,20 @@
 """A sentence as a record, from JSON or from a row of a table: ours, and those of annotation tools."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from recurra.errors import DataError
 from recurra.text.example import entities_of
 from recurra.text.readers import names
-from recurra.text.readers.fields import Fields
-from recurra.text.readers.marks import has_marks, parse_marks
-from recurra.text.readers.source import Source
+from recurra.text.readers.fields import Fields, Record
+from recurra.text.readers.marks import add_marked, has_marks
+from recurra.text.readers.source import Options, Source
 from recurra.text.readers.spans import read_spans
 from recurra.text.schemes import Span, marks_spans, to_spans
 from recurra.text.tokens import tokenize
 
-Record = dict[str, Any]
+_ONLY_ENTITIES = [key for key in names.SPANS if key not in names.INTENT_OR_TAGS]
 
 
 def read_records(source: Source, values: Sequence[tuple[int, Any]]) -> None:
@@ -23,9 +24,16 @@ def read_records(source: Source, values: Sequence[tuple[int, Any]]) -> None:
         for line, value in values:
             if (record := _unwrapped(value, source, line)) is not None:
                 records.append((line, Fields.of(record, source.options)))
+        if (options := _settled(source.options, [fields for _, fields in records])) != source.options:
+            for index, (line, fields) in enumerate(records):
+                records[index] = line, Fields.of(fields.record, options)
         records = _of_wanted_split(source, records)
-        # Where some records mark entities, one that says nothing of them has none.
-        with_spans = any(fields.spans is not None or "answer" in fields.record for _, fields in records)
+        # Where some records mark entities, one that says nothing of them has none. Nor has one that was
+        # accepted, unless it was its intent that was asked for.
+        with_spans = any(fields.spans is not None for _, fields in records) or (
+            any(fields.record.get("answer") == "accept" for _, fields in records)
+            and not any(fields.intent for _, fields in records)
+        )
         with_tags = any(fields.tags for _, fields in records)
         with_marks = not (with_spans or with_tags) and any(_is_marked(fields) for _, fields in records)
         if records and source.options.tag_column and not (with_spans or with_tags):
@@ -35,10 +43,12 @@ def read_records(source: Source, values: Sequence[tuple[int, Any]]) -> None:
         for line, fields in records:
             if fields.text is None and fields.tokens is None:
                 raise fields.missing("text or tokens", "--text-column or --token-column")
+            if fields.tags is None and not fields.spans and not with_marks:
+                _check_nothing_is_missed(source, line, fields)
             if fields.tags is not None:
                 _add_tagged(source, line, fields, fields.tags)
             elif with_marks and fields.text is not None:
-                source.add_text(line, *parse_marks(fields.text), fields.intent)
+                add_marked(source, line, fields.text, fields.intent)
             elif fields.spans or (
                 with_spans and fields.text is not None and not _is_ours_without_tags(fields)
             ):
@@ -47,6 +57,30 @@ def read_records(source: Source, values: Sequence[tuple[int, Any]]) -> None:
                 _add_untagged(source, line, fields)
     except DataError as error:
         raise source.error(line, error) from None
+
+
+def _settled(options: Options, records: list[Fields]) -> Options:
+    """`label` means one thing in a whole file, though the intent `E-mail`, seen alone, looks like a tag."""
+    both = {fields.entities_key for fields in records} & {fields.intent_key for fields in records} - {""}
+    if not both:
+        return options
+    key = min(both)
+    if any(one.entities_key == key and (one.spans or len(one.tags or ()) > 1) for one in records):
+        return replace(options, tag_column=key)
+    return replace(options, intent_column=key)
+
+
+def _check_nothing_is_missed(source: Source, line: int, fields: Fields) -> None:
+    """For a record in which no entities were found."""
+    guessed = source.options.intent_column is None and fields.intent_key in names.INTENT_OR_TAGS
+    if guessed and {"start", "end"} <= fields.record.keys():
+        raise DataError(
+            "a row for each span is not read: list a text's spans in one row, "
+            f"or give --intent-column {fields.intent_key} if that is the intent"
+        )
+    for key in _ONLY_ENTITIES if source.options.tag_column is None else ():
+        if fields.record.get(key) and key not in (fields.entities_key, fields.intent_key):
+            source.note(line, f"{key!r} left out, for it holds neither tags nor spans with offsets")
 
 
 def _unwrapped(value: Any, source: Source, line: int) -> Record | None:
@@ -58,6 +92,9 @@ def _unwrapped(value: Any, source: Source, line: int) -> Record | None:
             return _from_label_studio(data, value.get("annotations", value.get("completions")), source, line)
         case {"answer": "reject" | "ignore"}:  # Prodigy
             source.note(line, "rejected or ignored answer left out")
+            return None
+        case None:
+            source.note(line, "empty record left out")
             return None
         case dict():
             return value
@@ -72,28 +109,40 @@ def _from_label_studio(data: Record, annotations: Any, source: Source, line: int
         return None
     if len(done) > 1:
         source.note(line, "task with several annotations: the first is kept")
-    record: Record = {**data, "entities": []}
-    if len(texts := [item for item in data.values() if isinstance(item, str)]) == 1:
-        record = {"text": texts[0], "entities": []} if source.options.text_column is None else record
+    # Lists among the imported data are suggestions, which the annotation replaces.
+    record = {key: value for key, value in data.items() if not isinstance(value, list | dict)}
+    texts = [value for value in record.values() if isinstance(value, str)]
+    if len(texts) == 1 and source.options.text_column is None:
+        record = {"text": texts[0]}
+    record["answer"] = "accept"
+    spans: list[Any] = []
     results = done[0].get("result")
     for result in results if isinstance(results, list) else [results]:
         match result:
             case {"value": {"start": _, "labels": _} as span}:
-                record["entities"].append(span)
+                spans.append(span)
             case {"value": {"choices": choices}} if "intent" not in record or "intent" in data:
                 record["intent"] = choices
             case _:
                 source.note(line, "result that is neither a span nor the first choice left out")
-    return record
+    return {**record, "entities": spans or None}
 
 
 def _of_wanted_split(source: Source, records: list[tuple[int, Fields]]) -> list[tuple[int, Fields]]:
     """MASSIVE keeps its three splits in one file."""
-    splits = {fields.split for _, fields in records}
-    if None in splits or len(splits) < 2:
+    splits, wanted = {fields.split for _, fields in records if fields.split}, source.options.split
+    if len(splits) < 2:
         return records
-    source.splits.update(filter(None, splits))
-    return [(line, fields) for line, fields in records if source.options.split in (None, fields.split)]
+    source.splits |= splits
+    if wanted is None:
+        return records
+    if wanted not in splits:
+        held = " and ".join(sorted(splits))
+        raise source.error(1, f"the records are of the splits {held}, but none of {wanted}; see --split")
+    for line, fields in records:
+        if fields.split is None:
+            source.note(line, "record of no known split left out")
+    return [(line, fields) for line, fields in records if fields.split == wanted]
 
 
 def _is_marked(fields: Fields) -> bool:
@@ -131,7 +180,7 @@ def _cut_to_fit(text: str, count: int) -> list[str]:
 
 def _add_untagged(source: Source, line: int, fields: Fields) -> None:
     if fields.intent is None and (fields.tokens or (fields.text or "").strip()):
-        if not any(key in fields.record for key in (*names.INTENT, *names.TAGS)):
+        if not any(key in fields.record for key in (*names.INTENT, *names.TAGS, *names.SPANS)):
             raise fields.missing("labels", "--tag-column or --intent-column")
         source.note(line, "sentence without any label left out")
     elif fields.tokens is not None:

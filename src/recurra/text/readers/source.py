@@ -64,7 +64,8 @@ def read_text(path: Path, encoding: str) -> str:
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
     if "\0" in text:
-        raise DataError(f"{path}: not {encoding} text, for it holds zero bytes; {ENCODING_ADVICE}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise DataError(f"{path}:{line}: not {encoding} text, for it holds zero bytes; {ENCODING_ADVICE}")
     # Python's csv module ends lines with CR CR LF when it is used carelessly on Windows.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -161,24 +162,13 @@ class Source:
             raise self._first_with(
                 odd, "is neither O nor a position and a label, such as B-LOC, as the others are"
             )
-        elif 2 * counts[OUTSIDE] > counts.total():
+        elif counts.keys() == {"_"}:
+            raise self._first_with({"_"}, "stands for none, and all are so; choose others with --tag-column")
+        elif counts[OUTSIDE] + counts["o"] >= max(counts.values()):
             self.note(self._lines[0], "tags without B- or I- read as plain tags, which mark no entities")
-        self._note_lookalikes(
-            "label",
-            (
-                (line, entity.label)
-                for line, example in zip(self._lines, self._examples, strict=True)
-                for entity in example.entities
-            ),
-        )
-        self._note_lookalikes(
-            "intent",
-            (
-                (line, example.intent)
-                for line, example in zip(self._lines, self._examples, strict=True)
-                if example.intent
-            ),
-        )
+        numbered = list(zip(self._lines, self._examples, strict=True))
+        self._note_lookalikes("label", ((line, e.label) for line, one in numbered for e in one.entities))
+        self._note_lookalikes("intent", ((line, one.intent) for line, one in numbered if one.intent))
         return self._examples
 
     def _note_lookalikes(self, kind: str, uses: Iterable[tuple[int, str]]) -> None:

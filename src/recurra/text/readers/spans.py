@@ -13,7 +13,12 @@ _LABEL = ("label", "labels", "entity", "type", "tag", "entity_group")
 
 def read_spans(text: str, items: list[Any], note: Callable[[str], None]) -> list[Span]:
     """Spans in code points, from lists of start, end and label, or from objects with such keys."""
-    quoted = [span for item in items for span in _spans_of(item)]
+    quoted = []
+    for item in items:
+        if isinstance(item, dict) and item.get("answer") in ("reject", "ignore"):  # Prodigy
+            note("rejected or ignored span left out")
+        else:
+            quoted += _spans_of(item)
     spans = [span for span, _ in quoted]
     if spans and not text.isascii() and max(text) > "\uffff":
         # Tools that run in a browser count an emoji as two characters.
