@@ -100,3 +100,10 @@ def test_piped_tagging_imports_neither_rich_nor_the_readers(model):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert not imported & {"rich", "yaml", "regex", "recurra.text.readers", "torch"}
+
+
+@pytest.mark.parametrize("stream", [0, 1])
+def test_a_stream_that_was_never_open_is_no_traceback(start, model, stream):
+    process = start("tag", model, preexec_fn=lambda: os.close(stream))
+    _, err = process.communicate(b"leave Oslo\n", timeout=60)
+    assert (process.returncode, err) == (0, b"")

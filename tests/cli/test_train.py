@@ -77,6 +77,17 @@ def test_from_learns_a_new_label(run, model, corpus, output, tmp_path):
     assert model.read_bytes() == before
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_only_a_model_is_replaced(run, model, corpus, tmp_path, encoding):
+    (path := tmp_path / "precious.conll").write_text("Oslo B-LOC\n", encoding)
+    status, _, err = run("train", corpus, "-o", path, *SMALL)
+    assert (status, path.read_text(encoding)) == (1, "Oslo B-LOC\n")
+    assert "precious.conll: is no model" in err
+    path.write_bytes(model.read_bytes())
+    assert run("train", corpus / "dev.conll", "-o", path, *SMALL).status == 0
+    assert recurra.load(path).get_params()["hidden_size"] == 16
+
+
 def test_intents_alone_train(run, output, tmp_path):
     (tmp_path / "a.csv").write_text("text,intent\n" + "hello there,greet\nbye now,leave\n" * 20)
     assert run("train", tmp_path / "a.csv", "-o", output, "--hidden-size", 16, "--epochs", 20).status == 0

@@ -5,6 +5,7 @@ A command imports what it needs when it runs, so that each starts as fast as it 
 
 import gc
 import io
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -53,6 +54,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. What a user can put right is one line on standard error, and exit status 1."""
     # Imports and examples are many small objects that last; rarer searches for cycles save a tenth.
     gc.set_threshold(50_000)
+    for name, mode in (("stdin", "r"), ("stdout", "w")):
+        if getattr(sys, name) is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(action="always", category=DataWarning):

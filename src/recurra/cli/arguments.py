@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from recurra.estimators.tagger import Tagger
     from recurra.text.readers import Corpus
 
-Model = Annotated[Path, Argument(help="A model file, from `recurra train`.")]
-Data = Annotated[list[Path], Argument(help="Files or folders of labelled sentences.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, from `recurra train`.")]
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Files or folders of labelled sentences.")]
 Threads = Annotated[int | None, Option(metavar="N", min=1, help="Threads to use. [default: every core]")]
 Reading = dict[str, Any]  # the reading options that were given
 

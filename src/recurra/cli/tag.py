@@ -16,7 +16,7 @@ def tag(
     model: Model,
     file: Annotated[
         Path,
-        Argument(help="One text a line. [default: standard input]", show_default=False),
+        Argument(metavar="FILE", help="One text a line. [default: standard input]", show_default=False),
     ] = Path("-"),
     min_score: Annotated[
         float, Option(metavar="P", min=0, max=1, help="Leave out entities and intents that score lower.")

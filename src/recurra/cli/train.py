@@ -66,7 +66,7 @@ def train(
     from recurra.cells import resolve
 
     use_threads(threads)
-    _check_output(output, [*data, *(dev or []), *([vectors] if vectors else [])])
+    _check_output(output)
     tagger = load_tagger(start) if start else Tagger()
     settings = {name: given[name] for name in tagger.get_params() if given.get(name) is not None}
     if cell is not None:
@@ -90,12 +90,16 @@ def _name_and_value(option: str) -> tuple[str, Any]:
         return name.replace("-", "_"), value
 
 
-def _check_output(output: Path, inputs: list[Path]) -> None:
+def _check_output(output: Path) -> None:
     from recurra.estimators.atomic import check_writable
 
     check_writable(output)
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output}: is also an input, which the model would replace")
+    if output.is_file() and output.suffix != ".recurra":
+        with output.open("rb") as file:
+            start = file.read(8)
+        # A model starts with a length in eight bytes. A slip of -o must not cost someone their corpus.
+        if start and start[4:] != bytes(4):
+            raise InputError(f"{output}: is no model, so it is not replaced; give -o another name")
 
 
 def _read(
