@@ -167,6 +167,25 @@ def test_a_constant_initial_state_is_where_the_layer_starts(tmp_path):
     assert_all_close([layer(x, state=zeros)[0]], [plain(x)[0]])
 
 
+@pytest.mark.parametrize("attributes", [{}, {"clip": 2.0}])
+def test_a_constant_initial_state_goes_into_pytorch_and_back(attributes):
+    torch = pytest.importorskip("torch")
+    feeds = {"X": normal(6, 1, INPUT)}
+    constants = random_weights("LSTM") | {"initial_c": normal(1, 1, HIDDEN)}
+    model = node_model("LSTM", feeds, constants, **attributes)
+    wanted, x = session(model).run(None, feeds)[0][:, 0, 0], torch.tensor(feeds["X"][:, 0])
+    module = pickle.loads(pickle.dumps(recurra.torch.Recurrent.from_layer(recurra.from_onnx(model)[0])))
+    with torch.no_grad():
+        ways = [module(x)[0], module(x.expand(3, -1, -1))[0][2], module.double()(x.double())[0].float()]
+    assert_all_close([*map(np.asarray, ways), module.to_layer()(x[None])[0][0]], [wanted] * 4)
+
+
+def test_findings_are_measured_from_a_constant_initial_state():
+    constants = random_weights("LSTM") | {"initial_c": np.full((1, 1, HIDDEN), 1e6, np.float32)}
+    [layer] = recurra.from_onnx(node_model("LSTM", {"X": normal(6, 1, INPUT)}, constants))
+    assert [finding.kind for finding in recurra.diagnose(layer, normal(4, INPUT)).findings] == ["saturated"]
+
+
 def test_a_constant_state_for_one_batch_refuses_another():
     model = node_model(
         "GRU", {"X": normal(6, 3, INPUT)}, random_weights("GRU") | {"initial_h": normal(1, 3, HIDDEN)}

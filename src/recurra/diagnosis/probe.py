@@ -73,12 +73,14 @@ class Probe:
         shown = {**graph.shown, **{name: node for node, name in self._names.items()}}
         data = {"cell": "probe", "graph": graph_to_data(replace(graph, shown=shown))}
         self._architecture = Architecture.from_data(layer.architecture.to_data() | data)
+        # No steps leave the state where it starts, which for an imported layer need not be the cell's.
+        _, self._start = layer(sequences[0][None, :1], [0])
         self._values = self._traced(layer.weights)
 
     def _traced(self, weights: Mapping[str, Array]) -> list[dict[Node, Array]]:
         """For each layer, each node's values [all steps, directions * width]."""
         probe = Recurrent.from_weights(self._architecture, weights)
-        traces = [probe.trace(x[None]).layers for x in self._sequences]
+        traces = [probe.trace(x[None], state=self._start).layers for x in self._sequences]
         return [
             {node: np.concatenate([each[name][0] for each in layer]) for node, name in self._names.items()}
             for layer in zip(*traces, strict=True)

@@ -29,7 +29,10 @@ def to_onnx(model: Recurrent | Estimator, path: FilePath, *, with_state: bool = 
     docs/onnx.md lists the estimators' inputs and outputs.
     """
     if not isinstance(model, Recurrent | Estimator):
-        raise InputError(f"to_onnx takes a Recurrent layer or a fitted estimator, not {type(model).__name__}")
+        raise InputError(
+            f"to_onnx takes a Recurrent layer or a fitted estimator, not {type(model).__name__}; "
+            "a PyTorch module becomes a layer by recurra.from_torch, or by its to_layer()"
+        )
     if with_state and not isinstance(model, Recurrent):
         raise InputError("with_state is for a Recurrent layer, not an estimator")
     check_writable(path)

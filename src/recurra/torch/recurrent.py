@@ -74,6 +74,8 @@ class Recurrent(nn.Module):
             if name in self._parameters:
                 raise CellError(f"{architecture.cell.origin}: two weights would both be called {name!r}")
             self.register_parameter(name, nn.Parameter(torch.empty(slot.shape, device=device, dtype=dtype)))
+        # The states that start from a buffer `initial_<name>`, as those of an imported layer may.
+        self._started: list[str] = []
         self.reset_parameters(seed)
 
     def reset_parameters(self, seed: int | None = None) -> None:
@@ -92,11 +94,17 @@ class Recurrent(nn.Module):
 
     @classmethod
     def from_layer(cls, layer: recurrent.Recurrent) -> "Recurrent":
-        """A module with a copy of the layer's weights."""
+        """A module with a copy of the layer's weights, which starts from the same state."""
         names = ("cell", "input_size", "hidden_size", "layers", "bidirectional", "reverse")
         settings = {name: getattr(layer, name) for name in (*names, "dropout", "recurrent_dropout")}
         module = cls(**settings, seed=0, **layer.architecture.keywords)
         module._load(layer.parameter.value)
+        module.architecture = layer.architecture
+        _, starts = layer(np.zeros((1, 1, layer.input_size)), lengths=[0])
+        for state, start in zip(layer.architecture.graph.states, starts.values(), strict=True):
+            if (start != np.float32(state.initial)).any():
+                module._started.append(state.name)
+                module.register_buffer(f"initial_{state.name}", torch.tensor(start))
         return module
 
     def to_layer(self) -> recurrent.Recurrent:
@@ -133,6 +141,8 @@ class Recurrent(nn.Module):
                 functional.dropout(weight, self.recurrent_dropout) if reads_state else weight
                 for weight, reads_state in zip(weights, self._reads_state, strict=True)
             ]
+        if state is None and self._started:
+            state = {}
         data, states = without_autocast(given.x, [] if state is None else self._states(given, state), weights)
         if not torch._C._is_any_autocast_enabled():
             _check_alike(data, states, weights)
@@ -155,7 +165,9 @@ class Recurrent(nn.Module):
             raise InputError(f"state must be a dict whose keys are among {list(widths)}")
         for index, (name, width) in enumerate(widths.items()):
             shape, value = given.state_shape(self.architecture.slots, width), state.get(name)
-            if value is None:
+            if value is None and name in self._started:
+                value = getattr(self, f"initial_{name}").expand(-1, given.batch.size, -1).reshape(shape)
+            elif value is None:
                 value = initial_states(self.architecture, given.batch.size, given.x)[index].view(shape)
             elif not isinstance(value, Tensor) or value.shape != shape:
                 raise InputError(f"state[{name!r}] must be a tensor of shape {list(shape)}")
