@@ -174,6 +174,30 @@ def test_bad_calls_raise_what_torch_raises(kind, x, h):
     assert errors[0] == errors[1]
 
 
+@every_kind
+@pytest.mark.parametrize("hx", [[4, 2], (), (torch.zeros(1, 2, 5), None)])
+def test_a_state_that_is_not_tensors_is_refused(kind, hx):
+    with pytest.raises(InputError, match=r"hx, must be .* give lengths as lengths="):
+        twins(kind, 3, 5)[0](torch.zeros(4, 2, 3), hx)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("RNN", {"mode": "RNN_RELU"}),
+        ("LSTM", {"input_size": 4, "weight_ih_l0": torch.nn.Parameter(torch.arange(80.0).sin().view(20, 4))}),
+    ],
+)
+def test_settings_changed_after_construction_are_followed(kind, changes):
+    ours, theirs = twins(kind, 3, 5)
+    for name, value in changes.items():
+        setattr(ours, name, value)
+        setattr(theirs, name, value)
+    x = torch.randn(6, 2, ours.input_size)
+    assert_close(outcome(ours, x), outcome(theirs, x))
+    assert_close(ours(x, lengths=[6, 6]), theirs(x))
+
+
 @pytest.mark.parametrize(
     ("kind", "keywords"),
     [

@@ -44,6 +44,7 @@ class _DropIn(nn.RNNBase):
     def _describe(self, cell: Cell, **options: Any) -> None:
         """Find the layers, and the parameters' names in the order that the kernels store them."""
         sizes = (self.input_size, self.hidden_size, self.num_layers, self.bidirectional)
+        self._described = self._settings()
         self._names = [
             name for names in self._all_weights for kind in STORAGE_ORDER for name in names if kind in name
         ]
@@ -56,12 +57,26 @@ class _DropIn(nn.RNNBase):
             for index, single in enumerate(single_layers(cell, *sizes, False, {"bias": self.bias, **options}))
         ]
 
+    def _settings(self) -> tuple[Any, ...]:
+        """torch.nn lets these change after construction, as structured pruning does."""
+        sizes = (self.input_size, self.hidden_size, self.proj_size, self.num_layers)
+        return (self.mode, self.bias, self.bidirectional, *sizes)
+
+    def _states(self, hx: Any) -> list[Tensor]:
+        if hx is None:
+            return []
+        states = list(hx) if self.mode == "LSTM" and isinstance(hx, tuple | list) else [hx]
+        if len(states) != 1 + (self.mode == "LSTM") or not all(isinstance(s, Tensor) for s in states):
+            wanted = "a pair of tensors (h, c)" if self.mode == "LSTM" else "a tensor"
+            raise InputError(f"the second argument, hx, must be {wanted}; give lengths as lengths=")
+        return states
+
     def forward(self, input: Tensor | PackedSequence, hx: Any = None, lengths: Any = None) -> tuple[Any, Any]:
         """As torch.nn's. With `lengths`, steps past a sequence's end are not read, and give 0."""
         if not isinstance(input, PackedSequence) and input.dim() not in (2, 3):
             return self._in_torch(input, hx)
         given, weights = read_input(input, lengths, self.batch_first), current_weights(self, self._names)
-        states = [] if hx is None else list(hx) if self.mode == "LSTM" else [hx]
+        states = self._states(hx)
         if torch._C._is_any_autocast_enabled():
             x, states = without_autocast(given.x, states, weights)
             given = given._replace(x=x)
@@ -83,7 +98,7 @@ class _DropIn(nn.RNNBase):
     def _runner(self, given: Input, states: list[Tensor], weights: list[Tensor]) -> Runner | None:
         """None leaves the call to torch.nn."""
         run = choose_runner([given.x, *states, *weights])
-        if run is run_stepwise or not self._fits(given, states):
+        if run is run_stepwise or self._settings() != self._described or not self._fits(given, states):
             return None
         if given.batch.lengths is not None:
             return run
@@ -133,12 +148,11 @@ class _DropIn(nn.RNNBase):
         x, lengths, batch_axis = given.x, given.batch.lengths, 0 if self.batch_first else 1
         assert lengths is not None
         given.batch.check_lengths(x)
-        first = self._layers[0]
-        if hx is None:
-            slots = first.directions * self.num_layers
-            states = [x.new_zeros(slots, given.batch.size, width) for width in first.state_widths]
-        else:
-            states = [s.unsqueeze(1) if given.unbatched else s for s in (hx if self.mode == "LSTM" else [hx])]
+        states = [state.unsqueeze(1) if given.unbatched else state for state in self._states(hx)]
+        if not states:
+            states = [x.new_zeros(self.get_expected_hidden_size(x, None))]
+            if self.mode == "LSTM":
+                states.append(x.new_zeros(*states[0].shape[:2], self.hidden_size))
         hx = tuple(states) if self.mode == "LSTM" else states[0]
         self.check_forward_args(x, hx, None)
 
@@ -148,7 +162,7 @@ class _DropIn(nn.RNNBase):
         packed, last = self._in_torch(packed, hx)
         y = pad_packed_sequence(packed, self.batch_first, total_length=x.shape[1 - batch_axis])[0]
         y = y.masked_fill(empty.unsqueeze(1 - batch_axis), 0)
-        pairs = zip(states, last if self.mode == "LSTM" else [last], strict=True)
+        pairs = zip(states, self._states(last), strict=True)
         finals = [torch.where(empty, state, final) for state, final in pairs]
         if given.unbatched:
             y, finals = y.squeeze(batch_axis), [final.squeeze(1) for final in finals]
