@@ -52,6 +52,17 @@ def test_a_class_is_explained_by_its_lead_over_the_next():
     assert influence.values.sum() == pytest.approx((real - blank)[best] - (real - blank)[rival], abs=1e-3)
 
 
+def test_series_of_one_feature_come_in_the_forms_that_predict_takes():
+    layer, x = recurra.Recurrent("gru", 1, 4), np.arange(10.0).reshape(2, 5)
+
+    def read(*inputs):
+        return [case.x.ravel().tolist() for case in diagnose(layer, *inputs).subject.cases]
+
+    assert read(x) == read(list(x)) == read(iter(x)) == read(x[..., None]) == x.tolist()
+    assert read(x[0], x[1, :, None]) == x.tolist()
+    assert read([x[0], x[1, :3]]) == [[0, 1, 2, 3, 4], [5, 6, 7]]
+
+
 def test_a_long_sequence_gets_a_sample_of_its_results():
     [influence] = diagnose(recurra.Recurrent("lstm", 1, 4), np.ones(2000)).influence
     assert influence.values.shape == (40, 2000)

@@ -102,3 +102,22 @@ def test_the_flags_that_a_finding_names_cure_it(flags, kind, tmp_path, capsys):
     assert command("inspect", model, "I want to leave Taipei on Friday", "-o", tmp_path / "page.html") == 0
     assert f"(recurra train {finding.flags})" in capsys.readouterr().out
     assert kind not in findings_after_training(*flags.split(), *shlex.split(finding.flags))
+
+
+@pytest.mark.parametrize(
+    ("epochs", "holdout", "claim"),
+    [(4, 0, "needs development data."), (3, 0.3, "needs 4 epochs."), (4, 0.3, "spikes and overfitting.")],
+)
+def test_the_page_claims_only_what_was_judged(epochs, holdout, claim):
+    x = np.random.default_rng(0).standard_normal((60, 4, 2))
+    model = recurra.SequenceRegressor("gru", 4, epochs=epochs, holdout=holdout).fit(x, x[:, -1, 0])
+    page = recurra.inspect(model, x[0]).html
+    assert claim in page
+    assert ("marks the best epoch" in page) == bool(holdout)
+
+
+def test_the_command_says_how_to_inspect_a_numeric_model(tmp_path, capsys):
+    x = np.random.default_rng(0).standard_normal((8, 4, 2))
+    recurra.SequenceRegressor("gru", 4, epochs=1).fit(x, x[:, -1, 0]).save(tmp_path / "model")
+    assert command("inspect", tmp_path / "model", "x.npy", "-o", tmp_path / "page.html") == 1
+    assert "recurra.inspect(model, x)" in capsys.readouterr().err

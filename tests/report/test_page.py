@@ -128,6 +128,14 @@ def test_two_thousand_words_are_drawn_and_zooming_shows_them(show, tagger):
     assert set(ticks(page, ".map")) == set(words)
 
 
+def test_the_distance_chart_ends_where_the_gradient_does(show):
+    layer = recurra.Recurrent("elman", 1, 1, activation="linear")
+    layer.set_weights({"layer0.forward.h.x": [[1]], "layer0.forward.h.h": [[0.5]]})
+    page = show(layer, np.ones(2000))
+    # The smallest normal float32 is 0.5 ** 126.
+    assert 120 < page.evaluate("document.querySelector('.distance').layout.xaxis.range[1]") < 140
+
+
 def test_a_classifier_in_a_notebook_frame(visit, tmp_path):
     x = np.random.default_rng(0).standard_normal((20, 12, 3))
     model = recurra.SequenceClassifier("gru", 8, epochs=3).fit(x, ["<u>up</u>", "<u>down</u>"] * 10)

@@ -10,7 +10,7 @@ import numpy as np
 from recurra.diagnosis.probe import Probe
 from recurra.diagnosis.subject import Subject
 from recurra.nn.gradient_flow import VANISHED, GradientFlow
-from recurra.training.history import Epoch
+from recurra.training.history import Epoch, History
 
 _EXPLODED = 1_000
 # Healthy runs have spikes too, and clipping absorbs them.
@@ -249,9 +249,17 @@ def _parting(epochs: list[Epoch]) -> str | None:
     )
 
 
+def lacking_for_overfitting(history: History) -> str | None:
+    """What a history lacks for overfitting to be judged from it."""
+    if any(epoch.dev_score is None for epoch in history.epochs):
+        return "development data"
+    return f"{_SMOOTHED + 1} epochs" if len(history.epochs) <= _SMOOTHED else None
+
+
 def _overfitting(subject: Subject) -> Finding | None:
-    epochs = [epoch for epoch in subject.history.epochs if epoch.dev_score is not None]
-    if len(epochs) <= _SMOOTHED or subject.settings is None or not (evidence := _parting(epochs)):
+    if subject.settings is None or lacking_for_overfitting(subject.history):
+        return None
+    if not (evidence := _parting(subject.history.epochs)):
         return None
     dropout = subject.settings["dropout"]
     return Finding(

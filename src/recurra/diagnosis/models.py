@@ -1,7 +1,7 @@
 """Each kind of model as a `Subject`."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +37,7 @@ def subject_of(model: Any, inputs: tuple[Any, ...]) -> Subject:
     else:
         raise InputError(
             "the model must be a Tagger, SequenceClassifier, SequenceRegressor or Recurrent, "
-            f"not {type(model).__name__}"
+            f"not {type(model).__name__}; recurra.load opens a model file, and recurra.from_torch a module"
         )
     if not subject.cases:
         raise InputError("give at least one input to run the model on")
@@ -45,11 +45,16 @@ def subject_of(model: Any, inputs: tuple[Any, ...]) -> Subject:
 
 
 def _sequences(inputs: tuple[Any, ...], features: int) -> list[Any]:
-    """Each input is one sequence [time, features], or a batch or list of them."""
+    """Each input is one sequence, [time, features] or [time], or a batch or list of them."""
     arrays = []
     for given in inputs:
+        if hasattr(given, "__array__"):  # a table is indexed by its columns, not by its steps
+            given = np.asanyarray(given)
+        elif isinstance(given, Iterator):
+            given = list(given)
         try:
-            is_batch = np.ndim(given[0]) == 2
+            first = np.shape(given[0])
+            is_batch = len(first) == 2 or (features == 1 and len(first) == 1 and first != (1,))
         except (TypeError, LookupError, ValueError):  # `Series` says what is wrong with it
             is_batch = False
         arrays += list(given) if is_batch else [given]

@@ -31,7 +31,7 @@ def shown_values(graph: Graph) -> list[str]:
 
 def chart_data(diagnosis: Diagnosis) -> dict[str, Any]:
     subject = diagnosis.subject
-    graph = subject.layer.architecture.graph
+    graph, best = subject.layer.architecture.graph, subject.history.best
     per_input = zip(subject.cases, diagnosis.influence, diagnosis.flows, strict=True)
     return {
         "step": subject.step,
@@ -42,7 +42,8 @@ def chart_data(diagnosis: Diagnosis) -> dict[str, Any]:
         "maps": _maps(subject),
         "pairs": _pairs(*subject.cases) if len(subject.cases) == 2 else None,
         "curves": _curves(subject.history),
-        "best_epoch": subject.history.best_epoch,
+        # Without development data the last epoch is kept, which says nothing for it.
+        "best_epoch": subject.history.best_epoch if best and best.dev_score is not None else 0,
     }
 
 

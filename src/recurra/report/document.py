@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from recurra.diagnosis import Diagnosis
+from recurra.diagnosis.findings import lacking_for_overfitting
 from recurra.diagnosis.subject import Subject
 from recurra.report.charts import chart_data, shown_values
 from recurra.text.example import Example
@@ -37,6 +38,7 @@ def render(diagnosis: Diagnosis) -> str:
         subject=subject,
         diagnosis=diagnosis,
         summary=_summary(subject),
+        lacking=lacking_for_overfitting(subject.history),
         letters=string.ascii_uppercase,
         pieces=[case.example and list(_pieces(case.example, colours)) for case in subject.cases],
         is_sampled=any(

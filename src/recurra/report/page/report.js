@@ -193,11 +193,14 @@ function drawDistance(plot, index) {
   }));
   all(".reach")[index].textContent = flow.caption;
   const limit = largest(traces[0].y) * data.vanished;
-  const line = { y: [limit, limit], x: [0, input.steps - 1], mode: "lines", line: DOTTED, hoverinfo: "skip", showlegend: false };
+  // The chart ends where the gradient does, so that a short reach in a long input can still be read.
+  const furthest = largest(traces.map((trace) => trace.y.findLastIndex(Boolean)));
+  for (const trace of traces) trace.y.length = furthest + 1;
+  const line = { y: [limit, limit], x: [0, furthest], mode: "lines", line: DOTTED, hoverinfo: "skip", showlegend: false };
   return draw(plot, [...traces, line], {
     height: 290,
     hovermode: "x unified",
-    xaxis: { title: { text: `distance in ${data.step}s` }, dtick: input.steps < 12 ? 1 : undefined },
+    xaxis: { title: { text: `distance in ${data.step}s` }, dtick: furthest < 11 ? 1 : undefined },
     yaxis: { type: "log", exponentformat: "power", minorloglabels: "none", title: { text: "size of the gradient", standoff: 10 } },
   });
 }
@@ -215,7 +218,13 @@ function drawSeries(plot, index) {
 
 function drawCurve(plot, index) {
   const { series, axis } = data.curves[index];
-  const traces = series.map(([name, y]) => ({ name, y, x0: 1, mode: y.length > 40 ? "lines" : "lines+markers", marker: { size: 4 } }));
+  const traces = series.map(([name, y], place) => ({
+    name,
+    y,
+    x0: 1,
+    mode: y.length > 40 ? "lines" : "lines+markers",
+    marker: { size: 4, color: COLOURS[name === "development" ? 1 : place] },
+  }));
   const best = { type: "line", x0: data.best_epoch, x1: data.best_epoch, yref: "paper", y0: 0, y1: 1, line: DOTTED };
   return draw(plot, traces, {
     height: 230,
