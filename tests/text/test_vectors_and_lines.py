@@ -21,7 +21,7 @@ def test_vectors_with_and_without_a_header(write, content):
 
 def test_only_wanted_vectors_are_kept(write):
     path = write(VECTORS)
-    assert read_vectors(path, first=1)[0] == ["the"]
+    assert read_vectors(path, keep="x".__eq__, first=1)[0] == ["the"]
     assert read_vectors(path, keep="#".__eq__)[0] == ["#"]
     assert read_vectors(path, keep=".".__eq__)[0] == []
     assert read_vectors(path, keep="#".__eq__, first=1)[0] == ["the", "#"]

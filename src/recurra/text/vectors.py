@@ -15,29 +15,24 @@ _BLOCK = 4096  # lines converted to numbers at once
 
 
 def read_vectors(
-    path: str | os.PathLike[str],
-    keep: Callable[[str], bool] | None = None,
-    first: int | None = None,
-    encoding: str = "utf-8-sig",
+    path: str | os.PathLike[str], keep: Callable[[str], bool] = lambda word: True, first: int = 0
 ) -> tuple[list[str], NDArray[np.float32]]:
     """Words and their vectors, [words, width], in the file's order. A repeated word keeps its first vector.
 
-    The `first` words are kept, and beyond those the ones that `keep` accepts; with neither, all are. The file
-    is streamed, and only the numbers of kept words are parsed.
+    The `first` words are kept, and beyond those the ones that `keep` accepts. The file is streamed, and only
+    the numbers of kept words are parsed.
     """
     try:
-        with open(path, encoding=encoding, newline="\n") as lines:
+        with open(path, encoding="utf-8-sig", newline="\n") as lines:
             return _read(str(path), lines, keep, first)
     except UnicodeDecodeError:
-        raise DataError(
-            f"{path}: not {encoding.removesuffix('-sig')} text; binary or packed vectors are not read"
-        ) from None
+        raise DataError(f"{path}: not utf-8 text; binary or packed vectors are not read") from None
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
 
 
 def _read(
-    name: str, lines: Iterable[str], keep: Callable[[str], bool] | None, first: int | None
+    name: str, lines: Iterable[str], keep: Callable[[str], bool], first: int
 ) -> tuple[list[str], NDArray[np.float32]]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
     number, line = next(numbered, (1, ""))
@@ -54,17 +49,13 @@ def _read(
     pending: list[tuple[int, str]] = []
     count = 0
     for count, (number, line) in enumerate(chain(head, numbered), 1):
-        wanted = keep is None if first is None else count <= first
-        if not wanted and keep is None:
-            promised = None
-            break
         word, _, numbers = line.replace("\t", " ").partition(" ")
-        if not (wanted or (keep and keep(word))):
+        if count > first and not keep(word):
             continue
         if numbers.strip().count(" ") >= width:  # a few of GloVe's words hold spaces
             *more, numbers = _cut_numbers(numbers, width)
             word = " ".join([word, *more])
-            if not (wanted or (keep and keep(word))):
+            if count > first and not keep(word):
                 continue
         if word not in words:
             words[word] = None
