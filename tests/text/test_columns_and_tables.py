@@ -78,6 +78,7 @@ def test_awkward_rows(read, content, expected):
         "id,token,tag\n1,to,O\n1,New,B-LOC\n,,\n1,York,I-LOC\n2,Lima,B-LOC\n",
         "id,token,tag\n1,to,O\n\n1,New,B-LOC\n\n1,York,I-LOC\n\n2,Lima,B-LOC\n",
         "sentence,token,tag\n,to,O\n,New,B-LOC\n,York,I-LOC\n,,\n,Lima,B-LOC\n",
+        "O\t0\t2\tto\nB-LOC\t3\t6\tNew\nI-LOC\t7\t11\tYork\n\nB-LOC\t12\t16\tLima\n",
         "token,tag,id\nto,O,1\nNew,B-LOC,1\nYork,I-LOC,1\nLima,B-LOC,2\n",
         "0,0,to,O\n1,0,New,B-LOC\n2,0,York,I-LOC\n3,1,Lima,B-LOC\n",
         ",word,tag\n0,to,O\n1,New,B-LOC\n2,York,I-LOC\n3,,\n4,Lima,B-LOC\n",

@@ -82,7 +82,8 @@ class Layout:
         if token is None:
             if not free:
                 raise DataError("a token and a tag are needed on each line, but there is one column")
-            token = free.pop(0)
+            token = next((index for index in free if not _is_numbering(columns[index])), free[0])
+            free.remove(token)
         named = {index: names.simplify(header[index]) for index in numbers + free}
         identifiers = [
             index

@@ -158,7 +158,7 @@ def _add_sentences(
     tokens, tags = list(columns[layout.token]), list(columns[layout.tag])
     _check_cells(source, lines, tokens, tags, unbroken=len(starts) == 1)
     if len(starts) == 1 and len(lines) > _LONG_SENTENCE:
-        source.note(lines[0], "whole file read as one sentence: it has no blank line and no sentence column")
+        source.note(lines[0], "whole file read as one sentence: add blank lines, or give --sentence-column")
     for start, end in pairwise([*starts, len(lines)]):
         settings = about.get(lines[start], {})
         intent = settings.get("intent")
