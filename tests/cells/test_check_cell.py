@@ -7,8 +7,10 @@ import pytest
 import recurra
 from recurra import cell, reduce_max, reduce_sum, sigmoid, softmax, tanh, where
 from recurra.cells import BUILT_IN
+from recurra.errors import InputError
 from recurra.graph import gradient
 from recurra.graph.stored import StoredCell, graph_to_data
+from recurra.graph.traced import Traced
 from recurra.testing import check_cell
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "custom_cells.py"
@@ -73,6 +75,36 @@ def test_unusual_cells_work_and_survive_storage(unusual):
     assert np.array_equal(recurra.Recurrent(stored, 5, 5)(x)[0], recurra.Recurrent(unusual, 5, 5)(x)[0])
 
 
+@cell
+def updated_in_place(p, x, h):
+    old, gain = h, p.vector("gain", 1.0)
+    gain *= 0.5
+    h *= gain
+    h += tanh(p.linear("z", x, h))
+    sign = (h > 0) - (h < 0) + ((h > 0) + (old > 0))
+    return dict(h=h, out=(sign + old) * (1 + h * h) ** -0.5 + (2 + h * h) ** -2)
+
+
+def test_updates_in_place_comparisons_as_numbers_and_negative_powers():
+    check_cell(updated_in_place)
+    layer = recurra.Recurrent(updated_in_place, 1, 1)
+    layer.set_weights({"layer0.forward.z.x": [[1]], "layer0.forward.z.1": [[2]]})
+    h = 0.25 + np.tanh(1.5)
+    expected = (3 + 0.5) / np.sqrt(1 + h * h) + 1 / (2 + h * h) ** 2
+    assert layer([[[1]]], state={"h": [[[0.5]]]})[0].item() == pytest.approx(expected)
+
+
+def test_the_layers_own_dropout_is_not_mistaken_for_a_wrong_kernel():
+    with pytest.raises(InputError, match="not the layer's dropout="):
+        check_cell("lstm", dropout=0.5)
+
+
+@pytest.mark.parametrize("unusual", [residual, odd_states, swapping])
+def test_unusual_cells_across_chunks_of_steps(unusual, monkeypatch):
+    monkeypatch.setattr("recurra.testing.check._LENGTHS", np.arange(41) % 20)
+    check_cell(unusual, layers=1)
+
+
 def test_a_wrong_derivative_is_caught(monkeypatch):
     @cell
     def victim(p, x, h):
@@ -86,7 +118,7 @@ def test_a_wrong_derivative_is_caught(monkeypatch):
 def test_a_function_that_traces_differently_from_how_it_runs_is_caught():
     @cell
     def two_faced(p, x, h):
-        return dict(h=tanh(p.linear("h", x, h)) * (1.001 if isinstance(x, np.ndarray) else 1))
+        return dict(h=tanh(p.linear("h", x, h)) * (1 if isinstance(x, Traced) else 1.001))
 
     with pytest.raises(AssertionError, match="the output"):
         check_cell(two_faced)

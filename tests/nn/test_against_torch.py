@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import prune
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import recurra
@@ -84,6 +85,24 @@ def test_a_cell_module_inside_a_model_imports():
     model = torch.nn.ModuleDict({"rnn": torch.nn.GRUCell(3, 5), "head": torch.nn.Linear(5, 2)})
     x = torch.randn(4, 3)
     assert_close(recurra.from_torch(model)(x[:, None])[0][:, 0], model["rnn"](x))
+
+
+def test_a_relu_rnn_inside_a_model_keeps_its_nonlinearity():
+    rnn, x = torch.nn.RNN(3, 5, nonlinearity="relu", batch_first=True), torch.randn(2, 4, 3)
+    model = torch.nn.ModuleDict({"encoder": torch.nn.Sequential(rnn)})
+    assert_close(recurra.from_torch(model)(x)[0], rnn(x)[0])
+    with pytest.raises(InputError, match=r"nonlinearity= is for an nn\.RNN"):
+        recurra.from_torch(torch.nn.GRU(3, 5), nonlinearity="relu")
+
+
+def test_a_module_with_more_than_the_plain_weights_is_refused():
+    pruned, normalised = torch.nn.LSTM(3, 5), torch.nn.LSTMCell(3, 5)
+    for name in ("bias_ih_l0", "bias_hh_l0"):
+        prune.l1_unstructured(pruned, name, 0.3)
+    normalised.norm = torch.nn.LayerNorm(20)
+    for module in (pruned, torch.nn.Sequential(normalised)):
+        with pytest.raises(InputError, match="is no part of a plain"):
+            recurra.from_torch(module)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,39 @@ def test_weights_are_snapshots_and_a_refused_update_changes_nothing():
     assert before["layer0.forward.f.bias"].tolist() == [1] * 5
 
 
+def test_weights_kept_before_training_bring_the_layer_back():
+    layer, x = Recurrent("gru", 3, 5), random(2, 4, 3)
+    kept, (y, _, backward) = layer.weights, layer.forward(x)
+    recurra.AdamW(layer, lr=0.1).step(backward(y))
+    assert not np.array_equal(layer.weights.flat, kept.flat)
+    layer.set_weights(kept)
+    assert np.array_equal(layer.forward(x)[0], y)
+
+
+def test_options_may_be_numpy_numbers():
+    coupled = Recurrent("lstm-coupled", 3, 5, forget_bias=np.float32(3), projection=np.int64(2))
+    assert (coupled.weights["layer0.forward.i.bias"] == -3).all()
+    copied = pickle.loads(pickle.dumps(coupled))
+    assert copied.cell is coupled.cell
+    assert copied.architecture.keywords == {"forget_bias": 3, "projection": 2}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        (dict(bidirectional="False"), "bidirectional must be True or False"),
+        (dict(forget_bias=np.nan), "forget_bias must be a finite number"),
+        (dict(chrono=np.inf), "chrono is the longest span"),
+        (dict(chrono="30"), "chrono is the longest span"),
+        (dict(chrono=30, bias=False), "cannot go with bias=False"),
+        (dict(activation=["relu"]), "unknown activation"),
+    ],
+)
+def test_bad_options_are_named(keywords, message):
+    with pytest.raises(InputError, match=f"^[^/]*{message}"):
+        Recurrent("lstm", 3, 5, **keywords)
+
+
 def test_starting_weights():
     weights = Recurrent("lstm", 3, 200, chrono=100, seed=1).weights
     matrix, forget = weights["layer0.forward.g.h"], weights["layer0.forward.f.bias"]

@@ -90,7 +90,7 @@ def lstm_peephole_full(p: Parameters, x: Value, h: Value, c: Value, use: _Option
 def lstm_coupled(p: Parameters, x: Value, h: Value, c: Value, use: _Options) -> Values:
     """One gate both writes and forgets: the old value leaves as the new one enters."""
     # sigmoid(-b) = 1 - sigmoid(b), so f starts as open as the forget bias asks.
-    start = -use.forget if isinstance(use.forget, int | float) else use.write
+    start = -use.forget if isinstance(use.forget, float) else use.write
     i = sigmoid(p.linear("i", x, h, bias=start))
     f = 1 - i
     g = use.candidate(p.linear("g", x, h, bias=use.rest))

@@ -1,7 +1,6 @@
 """What all estimators share: scikit-learn's conventions, the cell's options, saving and pickling."""
 
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Self
@@ -13,6 +12,7 @@ from recurra.estimators.atomic import FilePath
 from recurra.estimators.model_file import Contents
 from recurra.graph import Cell
 from recurra.graph.stored import StoredCell, graph_to_data
+from recurra.graph.tracer import LAYER_KEYWORDS
 from recurra.nn.recurrent import Recurrent
 from recurra.training.history import History
 from recurra.training.settings import Settings
@@ -89,16 +89,16 @@ class Estimator:
 
     def _new_layer(self, inputs: int, outputs: int) -> Recurrent:
         """A layer from the settings named as `Recurrent`'s arguments; `outputs` is the number of scores."""
-        cell, own = cells.resolve(self.cell), self.get_params()
+        cell = cells.resolve(self.cell)
         keywords = self._cell_keywords(cell)
         if OUTPUTS in cell.options or OUTPUTS in cell.graph(**keywords).named_widths:
             keywords[OUTPUTS] = outputs
-        names = ("hidden_size", "layers", "bidirectional", "seed", "dropout", "recurrent_dropout")
-        if misplaced := [name for name in keywords if name in (*names, "reverse", "input_size", "cell")]:
+        if misplaced := [name for name in keywords if name in LAYER_KEYWORDS]:
             raise InputError(
                 f"{misplaced[0]!r} is not an option of the cell, so it cannot be in cell_options"
             )
-        return Recurrent(cell, inputs, **{name: own[name] for name in names if name in own}, **keywords)
+        own: dict[str, Any] = self.get_params() | {"cell": cell, "input_size": inputs}
+        return Recurrent(**{name: own[name] for name in LAYER_KEYWORDS if name in own}, **keywords)
 
     def save(self, path: FilePath) -> None:
         """Write one file, which `recurra.load` opens. The same model always gives the same bytes."""
@@ -129,17 +129,22 @@ class Estimator:
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        """A cell that another process could not import travels as its graph."""
         cell, state = self.cell, dict(vars(self))
-        if isinstance(cell, Cell) and not isinstance(cell, StoredCell) and not _importable(cell):
+        if isinstance(cell, Cell) and not isinstance(cell, StoredCell) and self._travels_as_graph(cell):
             keywords = self._cell_keywords(cell)
-            graph = cell.graph(**keywords)
-            # A graph as data has no initialisers, so training from it would silently start elsewhere.
-            if self.__sklearn_is_fitted__() or not any(callable(w.start) for w in graph.weights.values()):
-                state["cell"] = StoredCell(cell.name, graph_to_data(graph))
-                widths = {**cell.options, **keywords}
-                state["cell_options"] = {k: v for k, v in widths.items() if k in graph.named_widths} or None
+            graph, widths = cell.graph(**keywords), {**cell.options, **keywords}
+            state["cell"] = StoredCell(cell.name, graph_to_data(graph))
+            state["cell_options"] = {k: v for k, v in widths.items() if k in graph.named_widths} or None
         return state
+
+    def _travels_as_graph(self, cell: Cell) -> bool:
+        """A trained model must open without its script, but a search needs the cell's options."""
+        fitted = self.__sklearn_is_fitted__()
+        if cell.is_global:
+            return fitted and cell.__module__ == "__main__"
+        # A graph as data has no initialisers, so training from it would silently start elsewhere.
+        weights = cell.graph(**self._cell_keywords(cell)).weights.values()
+        return fitted or not any(callable(weight.start) for weight in weights)
 
     def _cell_defaults(self) -> dict[str, Any]:
         """Options that this estimator gives to any cell that has them."""
@@ -149,8 +154,3 @@ class Estimator:
 def supplies_scores(layer: Recurrent) -> bool:
     """Whether each direction's output is already the scores, as Jordan's is."""
     return layer.architecture.graph.output.width == OUTPUTS
-
-
-def _importable(cell: Cell) -> bool:
-    module = cell.function.__module__
-    return module != "__main__" and getattr(sys.modules.get(module), cell.function.__qualname__, None) is cell

@@ -4,15 +4,16 @@ import functools
 import inspect
 import math
 import numbers
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 from recurra.errors import CellError, InputError
+from recurra.graph.direct import GivenParameters, Held, bare
 from recurra.graph.functions import Value
 from recurra.graph.graph import Graph
 from recurra.graph.node import HIDDEN, Width
-from recurra.graph.parameters import GivenParameters
-from recurra.graph.tracer import checked_width, trace
+from recurra.graph.tracer import check_keyword, checked_width, trace
 
 StepFunction = Callable[..., Mapping[str, Value]]
 
@@ -46,7 +47,11 @@ class Cell:
             raise CellError(
                 "a cell's function takes p, the input, its states by name, then keyword-only options"
             )
+        for option in self.options:
+            check_keyword(option)
         _, self.input_name, *states = positional
+        if not isinstance(widths, Mapping) or not isinstance(initial, Mapping):
+            raise CellError('widths= and initial= are dicts by the name of the state, such as {"h": 1}')
         if defaulted := [p.name for p in parameters if p.name in states and p.default is not p.empty]:
             raise CellError(f"the state {defaulted[0]!r} has a default; options go after a *")
         if unknown := [name for name in (*widths, *initial) if name not in states]:
@@ -65,9 +70,19 @@ class Cell:
     def __deepcopy__(self, memo: Any) -> "Cell":
         return self
 
-    def __reduce__(self) -> str:
-        """Pickled by name, as functions are."""
-        return self.function.__qualname__
+    @property
+    def is_global(self) -> bool:
+        """Whether its module holds it under its own name."""
+        return getattr(sys.modules.get(self.__module__), self.name, None) is self
+
+    def __reduce__(self) -> Any:
+        """By name, or else as its function, which joblib and Dask can send from a script or a notebook."""
+        if self.is_global and self.__module__ != "__main__":
+            return self.name
+        if self.is_global:
+            # The function's name now leads to the cell, so plain pickle needs the rest of the way.
+            self.function.__qualname__ = f"{self.name}.function"
+        return Cell, (self.function, self.state_widths, self.initial)
 
     def _own_options(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         options = {name: keywords.get(name, default) for name, default in self.options.items()}
@@ -100,9 +115,11 @@ class Cell:
 
         The values returned, "out" among them, may still need broadcasting to [batch, width].
         """
-        arguments = {self.input_name: x, **{name: states[name] for name in self.state_widths}}
-        p = GivenParameters(arguments, weights)
-        returned = dict(self.function(p, *arguments.values(), **self._own_options(keywords)))
+        arguments = {self.input_name: Held(x), **{name: Held(states[name]) for name in self.state_widths}}
+        held = self.function(
+            GivenParameters(arguments, weights), *arguments.values(), **self._own_options(keywords)
+        )
+        returned = {key: bare(value) for key, value in held.items()}
         if "out" not in returned:
             returned["out"] = returned[next(iter(self.state_widths))]
         return returned

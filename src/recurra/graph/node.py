@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import threading
 from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -46,10 +49,15 @@ class Node:
 
 
 _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+# Two copies of a node would give a graph another plan than the one that its cached kernel was made for.
+_interning = threading.RLock()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_interning._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def make(op: str, args: tuple[Node, ...] = (), width: Width = 0, label: Any = None) -> Node:
-    return _interned.setdefault((op, args, width, repr(label)), Node(op, args, width, label))
+    with _interning:
+        return _interned.setdefault((op, args, width, repr(label)), Node(op, args, width, label))
 
 
 def ancestry(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

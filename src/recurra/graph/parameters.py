@@ -45,17 +45,3 @@ class Parameters(ABC):
     @abstractmethod
     def product(self, name: str, operand: Value, size: Width) -> Value:
         """One learned matrix, called exactly `name`, times `operand`."""
-
-
-class GivenParameters(Parameters):
-    """Weights held as arrays or tensors, for running a cell's function directly."""
-
-    def __init__(self, arguments: Mapping[str, Value], weights: Mapping[str, Value]) -> None:
-        super().__init__(arguments)
-        self._weights = weights
-
-    def vector(self, name: str, init: Start = 0.0, size: Width = HIDDEN) -> Value:
-        return self._weights[name]
-
-    def product(self, name: str, operand: Value, size: Width) -> Value:
-        return operand @ self._weights[name].T

@@ -13,10 +13,13 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from recurra.errors import CellError
 from recurra.graph.node import REDUCTIONS, Node, Width, make
 
 _OUR_FOLDER = str(Path(__file__).parent)
+_POWERS = "** takes 0.5, a whole number from 1 to 8, or minus these; write other powers with exp and log"
 
 # While a cell is traced: the pairs of widths that it needs to be equal, each with the line that says so.
 width_demands: ContextVar[dict[tuple[Width, Width], str]] = ContextVar("width_demands")
@@ -31,6 +34,8 @@ def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
 def as_node(value: Any) -> Node:
     if isinstance(value, Traced):
         return value.node
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = value.item()
     if not isinstance(value, numbers.Real):
         raise CellError(f"a cell computes with numbers and traced values, not {type(value).__name__}")
     if math.isnan(value):
@@ -87,12 +92,18 @@ class Traced:
         return trace_op("maximum", self, -self)
 
     def __pow__(self, exponent: Any) -> Traced:
-        if not isinstance(exponent, numbers.Real) or exponent not in (0.5, *range(1, 9)):
-            raise CellError("** takes 0.5 or a whole number from 1 to 8; write other powers with exp and log")
-        if exponent == 0.5:
-            return trace_op("sqrt", self)
-        return functools.reduce(operator.mul, [self] * round(exponent))
+        times = abs(float(exponent)) if isinstance(exponent, numbers.Real) else None
+        if times is None or times not in (0.5, *range(1, 9)):
+            raise CellError(_POWERS)
+        power = (
+            trace_op("sqrt", self) if times == 0.5 else functools.reduce(operator.mul, [self] * int(times))
+        )
+        return power if exponent > 0 else trace_op("div", 1, power)
 
+    __rpow__ = _refusal(_POWERS)
+    __and__ = __or__ = __invert__ = _refusal(
+        "a comparison gives 0 or 1: write a * b for and, maximum(a, b) for or, and 1 - a for not"
+    )
     __bool__ = _refusal("cannot branch on a traced value, which differs at every step: use where(test, a, b)")
     __float__ = __array__ = _refusal("a traced value holds no numbers: use recurra's functions, such as tanh")
     __getitem__ = __iter__ = _refusal("cannot index or split a traced value: give each gate its own p.linear")

@@ -12,10 +12,25 @@ from recurra.graph.parameters import Parameters, Start
 from recurra.graph.traced import Traced, as_node, users_line, width_demands
 from recurra.limits import MAX_CELL_NODES, MAX_WIDTH
 
+# A cell's options and named widths are keywords of a layer, beside these of its own.
+LAYER_KEYWORDS = (
+    *("cell", "input_size", "hidden_size", "layers", "bidirectional"),
+    *("reverse", "seed", "dropout", "recurrent_dropout"),
+)
+
+
+def check_keyword(name: str) -> None:
+    if name in LAYER_KEYWORDS:
+        hint = f' (that width is "{name.removesuffix("_size")}")' if name.endswith("_size") else ""
+        raise CellError(f"{name!r} is a setting of the layer, so it cannot name an option or a width{hint}")
+
 
 def checked_width(width: Any) -> Width:
-    if (isinstance(width, str) and width.isidentifier()) or (type(width) is int and 1 <= width <= MAX_WIDTH):
+    if isinstance(width, str) and width.isidentifier():
+        check_keyword(width)
         return width
+    if isinstance(width, numbers.Integral) and not isinstance(width, bool) and 1 <= int(width) <= MAX_WIDTH:
+        return int(width)
     raise CellError(f'a width is a name such as "outputs" or a number from 1 to {MAX_WIDTH}, not {width!r}')
 
 
@@ -33,15 +48,18 @@ class _TracedParameters(Parameters):
 
     def vector(self, name: str, init: Start = 0.0, size: Width = HIDDEN) -> Traced:
         if isinstance(init, bool) or not (isinstance(init, numbers.Real) or callable(init)):
-            raise CellError(f"{name!r} must start at a number or a function (random, shape), not {init!r}")
-        self._declare(Weight(name, checked_width(size), None, init))
+            raise CellError(
+                f"{name!r} must start at a number or a function (random, shape), not {type(init).__name__}"
+            )
+        size = checked_width(size)
+        self._declare(Weight(name, size, None, init))
         return Traced(make("vector", (), size, name))
 
     def product(self, name: str, operand: Any, size: Width) -> Traced:
         if not isinstance(operand, Traced):
             raise CellError(f"an operand of p.linear must be a traced value, not {type(operand).__name__}")
-        node = _per_step(operand.node, operand.node.width)
-        self._declare(Weight(name, checked_width(size), node))
+        node, size = _per_step(operand.node, operand.node.width), checked_width(size)
+        self._declare(Weight(name, size, node))
         return Traced(make("product", (node,), size, name))
 
 

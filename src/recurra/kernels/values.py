@@ -283,11 +283,6 @@ class Pointer:
             name = f"llvm.masked.store.{_suffix(self.element, LANES)}.p0"
             external(name, VOID, vector, self, constant(4, I32), mask)
 
-    def prefetch(self, level: int = 1) -> None:
-        """Ask for this address's line in the cache of that level. It need not be valid."""
-        read, locality, data = (constant(n, I32) for n in (0, 4 - level, 1))
-        external("llvm.prefetch.p0", VOID, self, read, locality, data)
-
 
 # The annotations that a kernel's or routine's parameters may have.
 Int = Annotated[Value, I64]

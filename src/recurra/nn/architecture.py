@@ -15,7 +15,7 @@ from recurra.graph.stored import StoredCell, graph_to_data
 from recurra.kernels.engine import Engine
 from recurra.kernels.memory import Array
 from recurra.limits import MAX_LAYER_WEIGHTS, MAX_LAYERS, MAX_WIDTH
-from recurra.nn.checks import floats, whole_number
+from recurra.nn.checks import floats, switch, whole_number
 
 
 class WeightSlot(NamedTuple):
@@ -41,13 +41,15 @@ class Architecture:
         reverse: bool = False,
         keywords: Mapping[str, Any] | None = None,
     ) -> None:
-        self.cell, self.keywords = cells.resolve(cell), dict(keywords or {})
+        self.cell = cells.resolve(cell)
+        # A search over `np.arange` gives NumPy's numbers, and a model file holds only Python's.
+        self.keywords = {k: v.item() if isinstance(v, np.generic) else v for k, v in (keywords or {}).items()}
         self.name = cells.name_of(self.cell)
         self.graph = self.cell.graph(**self.keywords)
         self.input_size = whole_number("input_size", input_size, 1, MAX_WIDTH)
         self.hidden_size = whole_number("hidden_size", hidden_size, 1, MAX_WIDTH)
         self.layers = whole_number("layers", layers, 1, MAX_LAYERS)
-        self.bidirectional, self.reverse = bool(bidirectional), bool(reverse)
+        self.bidirectional, self.reverse = switch("bidirectional", bidirectional), switch("reverse", reverse)
         if self.bidirectional and self.reverse:
             raise InputError("a layer is either bidirectional or reverse, not both")
         self.directions = 1 + self.bidirectional
@@ -171,21 +173,14 @@ _SHAPE_FIELDS = ("input_size", "hidden_size", "layers", "bidirectional", "revers
 
 
 class NamedArrays(Mapping[str, Array]):
-    """The weights, or their gradients, by name. `flat` holds them all.
+    """The weights, or their gradients, by name: views of `flat`, which holds them all."""
 
-    With `snapshots`, each lookup is a read-only copy, which later changes to the layer leave as it is.
-    """
-
-    def __init__(self, architecture: Architecture, flat: Array, snapshots: bool = False) -> None:
-        self._slots, self.flat, self._snapshots = architecture.weights, flat, snapshots
+    def __init__(self, architecture: Architecture, flat: Array) -> None:
+        self._slots, self.flat = architecture.weights, flat
 
     def __getitem__(self, name: str) -> Array:
         slot = self._slots[name]
-        array = self.flat[slot.where].reshape(slot.shape)
-        if self._snapshots:
-            array = array.copy()
-            array.flags.writeable = False
-        return array
+        return self.flat[slot.where].reshape(slot.shape)
 
     def __contains__(self, name: object) -> bool:
         return name in self._slots

@@ -21,6 +21,13 @@ def share(name: str, value: Any) -> float:
     return float(value)
 
 
+def switch(name: str, value: Any) -> bool:
+    """Text such as "no" would otherwise count as true."""
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def _fits(actual: tuple[int, ...], shape: tuple[int | str, ...]) -> bool:
     for size, wanted in zip(actual, shape, strict=False):
         if size != wanted and not isinstance(wanted, str):
@@ -33,7 +40,8 @@ def floats(name: str, value: Any, shape: tuple[int | str, ...]) -> Array:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise InputError(f"{name} must be a rectangular array: pad it, and give lengths=") from error
+        advice = ": pad it, and give lengths=" if "batch" in shape else ""
+        raise InputError(f"{name} must be a rectangular array{advice}") from error
     if array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
     if array.shape != shape and not _fits(array.shape, shape):

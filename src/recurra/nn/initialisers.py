@@ -35,10 +35,14 @@ def _starting_value(slot: WeightSlot, seed: int) -> Any:
 
 def initialise(architecture: Architecture, flat: Array, seed: int) -> None:
     for slot in architecture.weights.values():
+        weight, culprit = flat[slot.where], f"{architecture.cell.origin}: {slot.weight.name!r}"
         try:
-            flat[slot.where].reshape(slot.shape)[...] = _starting_value(slot, seed)
-        except (TypeError, ValueError) as error:
+            with np.errstate(all="ignore"):
+                weight.reshape(slot.shape)[...] = _starting_value(slot, seed)
+        except Exception as error:
             raise CellError(
-                f"{architecture.cell.origin}: {slot.weight.name!r} must start at a function (random, shape) "
-                f"that returns an array of that shape: {error}"
+                f"{culprit} must start at a function (random, shape) that returns an array of that shape: "
+                f"{type(error).__name__}: {error}"
             ) from error
+        if not np.isfinite(weight).all():
+            raise CellError(f"{culprit} starts at NaN or infinity")

@@ -1,9 +1,11 @@
 """One state of a layer's weights, in the packed forms that its passes read."""
 
+import functools
+
 from recurra.kernels.engine import Pass
 from recurra.kernels.kernel import run
 from recurra.kernels.memory import Array
-from recurra.nn.architecture import Architecture
+from recurra.nn.architecture import Architecture, NamedArrays
 
 
 class PackedWeights:
@@ -12,6 +14,12 @@ class PackedWeights:
     def __init__(self, architecture: Architecture, flat: Array, version: int = 0) -> None:
         self._architecture, self._flat, self.version = architecture, flat, version
         self._packed: dict[Pass, Array] = {}
+
+    @functools.cached_property
+    def snapshot(self) -> NamedArrays:
+        copy = self._flat.copy()
+        copy.flags.writeable = False
+        return NamedArrays(self._architecture, copy)
 
     def get(self, layer: int, *passes: Pass) -> list[Array]:
         if missing := [each for each in passes if each not in self._packed]:

@@ -120,12 +120,14 @@ class Recurrent:
 
     @property
     def weights(self) -> NamedArrays:
-        """Read-only copies by name, such as "layer0.forward.f.h": the forget gate's matrix for h."""
-        return NamedArrays(self.architecture, self.parameter.value, snapshots=True)
+        """A read-only copy that training leaves alone, by names such as "layer0.forward.f.h"."""
+        return self.packed_weights().snapshot
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replace some or all of the weights. If any is refused, none changes."""
         slots = self.architecture.weights
+        if not isinstance(weights, Mapping):
+            raise InputError(f"set_weights takes a dict of arrays by name, not {type(weights).__name__}")
         if unknown := [name for name in weights if name not in slots]:
             raise InputError(f"there is no weight {unknown[0]!r}; names are like {next(iter(slots), None)!r}")
         checked = [

@@ -27,7 +27,7 @@ def from_torch(source: Any, *, nonlinearity: str | None = None) -> Recurrent:
     A mapping has the keys of the module's `state_dict`. It does not tell an RNN's `nonlinearity`, which is
     then tanh unless given. The layer is batch-first, whatever the module was.
     """
-    arrays = _arrays(source)
+    module, arrays = _arrays(source)
     if any(np.ndim(arrays.get(key, 0)) != 2 for key in ("weight_ih_l0", "weight_hh_l0")):
         raise InputError("from_torch needs the matrices weight_ih_l0 and weight_hh_l0")
     (rows, input_size), outputs = arrays["weight_ih_l0"].shape, arrays["weight_hh_l0"].shape[1]
@@ -41,7 +41,11 @@ def from_torch(source: Any, *, nonlinearity: str | None = None) -> Recurrent:
             f"weight_ih_l0 has {rows} rows, which is not 1, 3 or 4 times {hidden_size} hidden units"
         )
     if cell == "elman":
+        if module and not isinstance(source, Mapping):
+            source = source.get_submodule(module)
         keywords["activation"] = nonlinearity or getattr(source, "nonlinearity", "tanh")
+    elif nonlinearity not in (None, "tanh"):
+        raise InputError(f"nonlinearity= is for an nn.RNN, but these are the weights of an nn.{cell.upper()}")
 
     layers = sum(bool(re.fullmatch(r"weight_ih_l\d+", key)) for key in arrays)
     both = "weight_ih_l0_reverse" in arrays
@@ -52,9 +56,9 @@ def from_torch(source: Any, *, nonlinearity: str | None = None) -> Recurrent:
     return Recurrent.from_weights(architecture, weights)
 
 
-def _arrays(source: Any) -> dict[str, Any]:
-    """The recurrent arrays by their names in nn.LSTM."""
-    if not isinstance(source, Mapping) and not hasattr(source, "state_dict"):
+def _arrays(source: Any) -> tuple[str, dict[str, Any]]:
+    """The path of the recurrent module inside `source`, and its arrays by their names in nn.LSTM."""
+    if isinstance(source, type) or not (isinstance(source, Mapping) or hasattr(source, "state_dict")):
         raise InputError(f"from_torch takes a module or a mapping of arrays, not {type(source).__name__}")
     given = source if isinstance(source, Mapping) else source.state_dict()
     matches = [match for key in given if (match := _KEY.fullmatch(str(key)))]
@@ -62,11 +66,19 @@ def _arrays(source: Any) -> dict[str, Any]:
         raise InputError(
             f"there are several recurrent modules here ({', '.join(prefixes)}): pass one of them"
         )
+    # Pruning, weight norm and cells of one's own add arrays, without which the layer would differ.
+    own = [str(key) for prefix in prefixes for key in given if str(key).startswith(prefix)]
+    if strange := [key for key in own if not _KEY.fullmatch(key)]:
+        raise InputError(
+            f"{strange[0]} is no part of a plain nn.RNN, nn.GRU or nn.LSTM: pass only their own arrays, "
+            "and remove any pruning or parametrisation first"
+        )
 
     def as_array(value: Any) -> Any:
         return value.detach().cpu().float().numpy() if hasattr(value, "detach") else np.asarray(value)
 
-    return {match["name"] + (match["suffix"] or "_l0"): as_array(given[match[0]]) for match in matches}
+    arrays = {match["name"] + (match["suffix"] or "_l0"): as_array(given[match[0]]) for match in matches}
+    return "".join(prefixes).rpartition(".")[0], arrays
 
 
 def _per_gate(architecture: Architecture, arrays: dict[str, Any]) -> dict[str, Array]:

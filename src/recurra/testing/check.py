@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from recurra import cells
+from recurra.errors import InputError
 from recurra.graph import Cell
 from recurra.graph.node import HIDDEN, INPUT, Width
+from recurra.graph.tracer import LAYER_KEYWORDS
 from recurra.nn.recurrent import Recurrent
 from recurra.testing.reference import Doubles, run_plain
 
@@ -69,6 +71,8 @@ def _layer_to_check(
     seed: int,
     keywords: Mapping[str, Any],
 ) -> Recurrent:
+    if misplaced := [name for name in keywords if name in LAYER_KEYWORDS]:
+        raise InputError(f"check_cell takes a cell's own options and widths, not the layer's {misplaced[0]}=")
     graph = cell.graph(**keywords)
     given: dict[Any, Any] = {**cell.options, **keywords, INPUT: input_size, HIDDEN: hidden_size}
     sizes: dict[Width, int] = {}
