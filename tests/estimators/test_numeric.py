@@ -119,6 +119,57 @@ def test_per_step_settles_a_row_as_long_as_its_sequence():
     assert SequenceRegressor(**TINY, per_step=False).fit(x, x[..., 0]).pooling_ == "last"
 
 
+class Frame:
+    """As a data frame, it lists its columns' names when iterated."""
+
+    def __init__(self, values, columns):
+        self.values, self.columns = values, list(columns)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def __iter__(self):
+        return iter(self.columns)
+
+    def __len__(self):
+        return len(self.values)
+
+
+class NotAvailable:
+    """As pandas's NA, it compares to itself and is neither true nor false."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other):
+        return self
+
+    def __bool__(self):
+        raise TypeError("ambiguous")
+
+
+def test_data_frames_give_the_same_model_and_may_not_move_their_columns(tmp_path):
+    frames = [Frame(x, "ab") for x in X]
+    SequenceRegressor(**TINY).fit(frames, frames).save(tmp_path / "model")
+    model, expected = recurra.load(tmp_path / "model"), SequenceRegressor(**TINY).fit(X, X).predict(X[:1])
+    for same in (X[0], frames[0], Frame(X[0], "cd")):
+        np.testing.assert_array_equal(model.predict([same]), expected)
+    with pytest.raises(InputError, match="column 'b' at position 0, not 1"):
+        model.predict([Frame(X[0], "ba")])
+    with pytest.raises(InputError, match="sequence 3 of X has the column 'b'"):
+        SequenceRegressor(**TINY).fit(replaced(frames, 3, Frame(X[3], "ba")), Y)
+
+
+def test_tiny_units_give_the_same_model():
+    tiny = [x * 1e-200 for x in X]
+    found = SequenceRegressor(**TINY).fit(tiny, Y * 1e-200).score(tiny, Y * 1e-200)
+    assert found == pytest.approx(SequenceRegressor(**TINY).fit(X, Y).score(X, Y), abs=1e-4)
+
+
+def test_a_constant_target_is_predicted_exactly():
+    model = SequenceRegressor(**TINY).fit(X, np.c_[Y, np.full(120, 1e-9)])
+    assert (model.predict(UNSEEN)[:, 1] == 1e-9).all()
+
+
 def replaced(items, index, value):
     return [*items[:index], value, *items[index + 1 :]]
 
@@ -146,6 +197,10 @@ def replaced(items, index, value):
         (X, replaced([rose(x) for x in X], 2, [0, 1]), "sequence 2 has .* gives it 2 targets"),
         (X, np.c_[Y, Y + 1], "2 for sequence 1.*only 0 and 1"),
         (X, [{"a"}, {"b"}] * 60, "row of 0s and 1s"),
+        (X, np.ma.masked_array(Y, np.arange(120) == 4), "no label for sequence 4"),
+        (X, [np.ma.masked_array(rose(x), np.arange(len(x)) == 2) for x in X], "sequence 0 at step 2"),
+        (X, replaced(["a", "b"] * 60, 5, NotAvailable()), "no label for sequence 5"),
+        (np.zeros((120, 1)), Y, r"if that is one sequence, give \[X\]"),
     ],
 )
 def test_bad_data_is_named(x, y, message):
@@ -163,6 +218,8 @@ def test_bad_data_is_named(x, y, message):
         ({"window": 5, "bidirectional": True}, "one-way"),
         ({"window": 0}, "window"),
         ({"holdout": 1}, "holdout"),
+        ({"holdout": 0.999}, "leaves none of the 120"),
+        ({"scale": "no"}, "scale must be True or False"),
         ({"per_step": True}, "a single target"),
         ({"input_dropout": 2}, "input_dropout"),
     ],
@@ -184,6 +241,8 @@ def test_bad_use_of_a_model_is_named():
         model.score(X, np.c_[Y, Y])
     with pytest.raises(InputError, match="label '0'"):
         SequenceClassifier(**TINY).fit(X, Y).score(X, Y.astype(str))
+    with pytest.raises(InputError, match="label 2"):
+        SequenceClassifier(**TINY).fit(X, Y).loss(X, Y + 1)
 
 
 def test_a_fit_that_diverges_leaves_the_old_model():
@@ -264,6 +323,22 @@ sys.modules["sklearn"] = None
 unfitted, fitted, X, Y, expected = pickle.load(open("pickle", "rb"))
 assert (fitted.predict(X) == expected).all() and (unfitted.fit(X, Y).predict(X) == expected).all()"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_scripts_own_cell_and_its_options_are_searched_in_other_processes():
+    script = """import pickle, numpy, recurra
+from sklearn.model_selection import GridSearchCV
+@recurra.cell
+def mine(p, x, h, *, keep=0.5):
+    u = p.vector("u", lambda random, shape: random.uniform(0, keep, shape))
+    return dict(h=recurra.tanh(p.linear("h", x) + u * h))
+X = numpy.random.default_rng(0).random((8, 4, 2))
+model, grid = recurra.SequenceRegressor(mine, 4, epochs=1), {"cell_options": [{"keep": 0.1}, {"keep": 0.9}]}
+def scores(model, jobs):
+    search = GridSearchCV(model, grid, cv=2, n_jobs=jobs, error_score="raise").fit(X, X[:, 0, 0])
+    return search.cv_results_["mean_test_score"].tolist()
+assert scores(model, 2) == scores(model, 1) == scores(pickle.loads(pickle.dumps(model)), 1)"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("pooling", ["last", "mean"])

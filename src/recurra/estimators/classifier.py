@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recurra.errors import InputError
 from recurra.estimators.model_file import Contents
 from recurra.estimators.numeric import NumericEstimator
-from recurra.estimators.series import Series
+from recurra.estimators.series import as_numbers
 from recurra.estimators.targets import Targets
 from recurra.kernels.memory import Array, IntArray
 from recurra.limits import MAX_WIDTH
@@ -45,7 +45,7 @@ class SequenceClassifier(NumericEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the sequences, or of all steps, that are right; with several labels, right in all."""
-        series = Series(X, self.n_features_in_)
+        series = self._series(X)
         expected = self._encode(Targets.read(y, series, self.pooling_ is None), known=False)
         right = self._answers(series, self._choose) == expected
         return float(right.reshape(len(right), -1).all(1).mean())
@@ -78,6 +78,7 @@ class SequenceClassifier(NumericEstimator):
         if rows.size != len(rows) * columns:
             raise InputError(f"each target must have {columns} value(s), not shape {list(rows.shape[1:])}")
         if self.multilabel_:
+            rows = as_numbers("a row of several labels", rows) if rows.dtype == object else rows
             if len(wrong := np.argwhere((rows != 0) & (rows != 1))):
                 raise InputError(
                     f"y has {rows.item(*wrong[0])!r} for {targets.place(wrong[0][0])}, but a row of "
@@ -148,11 +149,16 @@ def _distinct(targets: Targets) -> tuple[list[Any], IntArray]:
             label.item() if isinstance(label, np.str_ | np.number | np.bool_) else label for label in seen
         ]
     for number, label in enumerate(labels):
-        if label is None or label != label:
+        if _is_missing(label):
             raise InputError(
                 f"y has no label for {targets.place(int((numbers == number).argmax()))}: it is {label}"
             )
     return labels, numbers
+
+
+def _is_missing(label: Any) -> bool:
+    same = label == label  # false for NaN, and NA for pandas's NA
+    return label is None or not isinstance(same, bool | np.bool_) or not same
 
 
 def _are_text(labels: list[Any]) -> bool:

@@ -20,7 +20,7 @@ from recurra.estimators.series import Series
 from recurra.estimators.targets import Targets
 from recurra.graph import Cell
 from recurra.kernels.memory import Array, IntArray
-from recurra.nn.checks import share, whole_number
+from recurra.nn.checks import share, switch, whole_number
 from recurra.nn.linear import Linear
 from recurra.nn.losses import Loss
 from recurra.nn.pooling import POOLINGS
@@ -89,7 +89,7 @@ class NumericEstimator(Estimator):
             check_writable(checkpoint)
         # A copy is trained, so that a fit that fails, or is still running, leaves this model as it is.
         fresh, fitted = type(self)(**self.get_params()), self.__sklearn_is_fitted__()
-        warm = bool(self.warm_start) and fitted
+        warm = switch("warm_start", self.warm_start) and fitted
         if warm:
             vars(fresh).update(copy.deepcopy(self._learned()))
         task, settings = fresh._prepare(X, y, dev, warm)
@@ -107,8 +107,9 @@ class NumericEstimator(Estimator):
     def _prepare(self, X: Any, y: Any, dev: Any, warm: bool) -> tuple[Task, Settings]:
         settings = self._settings(epochs=1 if self.epochs is None else self.epochs)
         random = np.random.default_rng([settings.seed, *b"network"])
-        series = Series(X, self.n_features_in_ if warm else None)
-        targets = Targets.read(y, series, self.pooling_ is None if warm else self._per_step())
+        series = self._series(X) if warm else Series(X)
+        per_step = None if self.per_step is None else switch("per_step", self.per_step)
+        targets = Targets.read(y, series, self.pooling_ is None if warm else per_step)
         if warm:
             self.layer_.dropout = share("dropout", self.dropout)
             self.layer_.recurrent_dropout = share("recurrent_dropout", self.recurrent_dropout)
@@ -145,17 +146,12 @@ class NumericEstimator(Estimator):
         )
         return task, settings
 
-    def _per_step(self) -> bool | None:
-        if self.per_step not in (None, True, False):
-            raise InputError(f"per_step must be True, False or None, not {self.per_step!r}")
-        return None if self.per_step is None else bool(self.per_step)
-
     def _build(self, series: Series, targets: Targets, random: np.random.Generator) -> None:
         if self.pooling not in POOLINGS:
             raise InputError(f"unknown pooling {self.pooling!r}: choose from {', '.join(POOLINGS)}")
-        self.pooling_ = None if targets.per_step else self.pooling
+        self.pooling_, self.columns_ = None if targets.per_step else self.pooling, series.columns
         blocks = map(series.rows, series.blocks())
-        self.scaler_ = Scaler.fit(blocks) if self.scale else Scaler.identity(series.features)
+        self.scaler_ = Scaler.fit(blocks) if switch("scale", self.scale) else Scaler.identity(series.features)
         typical_scores = self._learn_targets(targets)
         self.layer_ = self._new_layer(series.features, len(typical_scores))
         self.head_: Linear | None = None
@@ -168,20 +164,24 @@ class NumericEstimator(Estimator):
         if dev is not None:
             if not isinstance(dev, tuple | list) or len(dev) != 2:
                 raise InputError("dev must be a pair (X, y)")
-            return given, self._read(dev[0], dev[1], "dev's X")
+            return given, self._read(dev[0], dev[1], "dev's X", known=False)
         count = len(given.members)
         usual = 0.1 if count >= _ENOUGH_TO_HOLD_OUT or (self.patience and count > 1) else 0.0
         held = math.ceil(count * share("holdout", usual if self.holdout is None else self.holdout))
         if not held:
             return given, None
+        if held == count:
+            raise InputError(f"holdout={self.holdout} leaves none of the {count} sequences to train on")
         order = random.permutation(count)
         training, held_out = (_Split(given.series, given.targets, m) for m in (order[held:], order[:held]))
         return training, held_out
 
-    def _read(self, X: Any, y: Any, name: str = "X") -> _Split:
-        self.check_fitted()
-        series = Series(X, self.n_features_in_, name)
-        targets = self._encode(Targets.read(y, series, self.pooling_ is None), known=False)
+    def _series(self, X: Any, name: str = "X") -> Series:
+        return Series(X, self.n_features_in_, name, self.columns_)
+
+    def _read(self, X: Any, y: Any, name: str, known: bool) -> _Split:
+        series = self._series(X, name)
+        targets = self._encode(Targets.read(y, series, self.pooling_ is None), known)
         return _Split(series, targets, np.arange(len(series)))
 
     def _evaluate(self, split: _Split) -> tuple[float, float]:
@@ -198,7 +198,7 @@ class NumericEstimator(Estimator):
 
     def loss(self, X: Any, y: Any) -> float:
         """The mean of the training loss over these targets, without dropout."""
-        return self._evaluate(self._read(X, y))[1]
+        return self._evaluate(self._read(X, y, "X", known=True))[1]
 
     @property
     def n_features_in_(self) -> int:
@@ -229,7 +229,7 @@ class NumericEstimator(Estimator):
 
     def _predict(self, X: Any, convert: Callable[[Array], NDArray[Any]]) -> Any:
         """Answers at each step come as X did: one array for an array, a list for a list."""
-        series = Series(X, self.n_features_in_)
+        series = self._series(X)
         answers = self._answers(series, convert)
         if self.pooling_:
             return answers
@@ -239,7 +239,7 @@ class NumericEstimator(Estimator):
 
     def trace(self, X: Any) -> Trace:
         """The layer's states and gates on X, each [sequences, longest, directions * width]."""
-        series = Series(X, self.n_features_in_)
+        series = self._series(X)
         padded = np.zeros((len(series), series.lengths.max(initial=0), series.features), np.float32)
         for rows, array in zip(padded, series.arrays, strict=True):
             rows[: len(array)] = self.scaler_(array)
@@ -252,6 +252,8 @@ class NumericEstimator(Estimator):
 
     def _store(self, contents: Contents) -> None:
         contents.data["pooling"] = self.pooling_
+        if self.columns_:
+            contents.data["columns"] = self.columns_
         self.scaler_.store(contents, "scaler")
         if self.head_:
             contents.put_linear("head", self.head_)
@@ -261,6 +263,7 @@ class NumericEstimator(Estimator):
         self.pooling_ = contents.data["pooling"]
         if self.pooling_ not in (None, *POOLINGS):
             raise InputError(f"unknown pooling {self.pooling_!r}")
+        self.columns_ = contents.value("columns", list) if "columns" in contents.data else []
         self.scaler_ = Scaler.restore(contents, "scaler", self.layer_.input_size)
         outputs, own = self._restore_targets(contents), supplies_scores(self.layer_)
         self.head_ = None if own else contents.linear("head", self.layer_.output_size, outputs)

@@ -34,10 +34,11 @@ class SequenceRegressor(NumericEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """R² over the sequences, or over all steps, averaged over the outputs."""
-        series = Series(X, self.n_features_in_)
+        series = self._series(X)
         expected = self._amounts(Targets.read(y, series, self.pooling_ is None)).astype(float)
-        errors = np.square(self._answers(series, self.target_scaler_.undo) - expected).mean(0)
-        variances = (expected - expected[0]).var(0)
+        predicted, scale = self._answers(series, self.target_scaler_.undo), self.target_scaler_.scale
+        errors = np.square((predicted - expected) / scale).mean(0)
+        variances = ((expected - expected[0]) / scale).var(0)
         # As in scikit-learn, a constant output scores 1 if it is met exactly and 0 if not.
         unexplained = np.divide(errors, variances, out=(errors > 0).astype(float), where=variances > 0)
         return float(1 - unexplained.mean())
@@ -53,6 +54,12 @@ class SequenceRegressor(NumericEstimator):
                 f"each target in y has {rows.shape[1]} value(s), but the model predicts {outputs}"
             )
         return rows
+
+    def _build(self, series: Series, targets: Targets, random: np.random.Generator) -> None:
+        super()._build(series, targets, random)
+        if self.head_:
+            # A constant has no scale to keep its errors small by. Started exactly right, it stays so.
+            self.head_.weight.value[~self._encode(targets, known=True).any(0)] = 0
 
     def _learn_targets(self, targets: Targets) -> NDArray[Any]:
         self.flat_, self.target_scaler_ = targets.rows.ndim == 1, Scaler.fit([self._amounts(targets)])

@@ -11,6 +11,7 @@ from recurra.estimators.model_file import Contents
 from recurra.kernels.memory import Array
 
 Doubles = NDArray[np.float64]
+_TINY = np.finfo(np.float64).tiny
 
 
 class Scaler(NamedTuple):
@@ -28,15 +29,18 @@ class Scaler(NamedTuple):
         """From blocks [rows, width]. A constant column keeps the scale 1."""
         count, origin = 0, None
         total: Any = 0.0
-        squares: Any = 0.0
+        norm: Any = 0.0
         for block in blocks:
             # Measuring from a value of the data keeps the sums small, and a constant column's exactly 0.
             origin = block[0].astype(float) if origin is None else origin
             offsets = block - origin
             count, total = count + len(block), total + offsets.sum(0)
-            squares = squares + np.einsum("rc,rc->c", offsets, offsets)
-        mean = origin + total / count
-        spread = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+            # The squares of tiny values, such as likelihoods, would be 0 in their own units.
+            unit = np.maximum(np.abs(offsets).max(0), _TINY)
+            offsets /= unit
+            norm = np.hypot(norm, unit * np.sqrt(np.einsum("rc,rc->c", offsets, offsets)))
+        mean, typical = origin + total / count, norm / np.sqrt(count)
+        spread = typical * np.sqrt(np.maximum(1 - (total / count / np.maximum(typical, _TINY)) ** 2, 0))
         # A spread of a few roundings is a constant too.
         return cls(mean, np.where(spread > 1e-15 * np.abs(mean), spread, 1.0))
 

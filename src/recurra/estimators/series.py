@@ -1,6 +1,6 @@
 """Users' numeric sequences: checked once, left where they are, and read a bounded piece at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +32,18 @@ class Piece(NamedTuple):
             yield Piece(self.members, starts, np.minimum(starts + size, self.stops))
 
 
+def unmasked(given: Any) -> NDArray[Any]:
+    """As `np.asarray`, which drops a mask, but with NaN for each masked value, to be refused."""
+    array = np.asarray(given)
+    if not hasattr(type(given), "filled") or not given.mask.any():
+        return array
+    return np.where(given.mask, np.nan, array if array.dtype.kind == "f" else array.astype(object))
+
+
 def listed(name: str, given: Any) -> Any:
     """An array or a list of what `given` holds, by position."""
     if hasattr(given, "__array__"):
-        given = np.asarray(given)
+        given = unmasked(given)
         if given.ndim:
             return given
     elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | Set):
@@ -48,14 +56,14 @@ def listed(name: str, given: Any) -> Any:
 def as_numbers(name: str, given: Any) -> NDArray[Any]:
     """A real array, without a copy if it is one. None and masked values become NaN, to be refused."""
     try:
-        array = np.asarray(given)
+        array = unmasked(given)
         if array.dtype == object:
             array = array.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold only numbers, as many at each step: {error}") from error
     if array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
-    return np.where(given.mask, np.nan, array) if hasattr(type(given), "filled") else array
+    return array
 
 
 def first_unusable(rows: NDArray[Any]) -> tuple[int, int] | None:
@@ -67,10 +75,15 @@ def first_unusable(rows: NDArray[Any]) -> tuple[int, int] | None:
 
 
 class Series:
-    """Sequences [time, features] or [time]. `rectangular` says that they came as one array."""
+    """Sequences [time, features] or [time]. `rectangular` says that they came as one array.
 
-    def __init__(self, given: Any, features: int | None = None, name: str = "X") -> None:
-        items = given if hasattr(type(given), "filled") else listed(name, given)
+    `columns` are the features' names: those given, or else those of the first data frame, if there is one.
+    """
+
+    def __init__(
+        self, given: Any, features: int | None = None, name: str = "X", columns: Sequence[str] = ()
+    ) -> None:
+        items, self.columns = listed(name, given), list(columns)
         self.name, self.rectangular = (
             name,
             isinstance(items, np.ndarray) and items.ndim > 1 and len(items) > 0,
@@ -78,6 +91,11 @@ class Series:
         # A list of [time, features] arrays, or one array of them all, which is read without a Python loop.
         self.arrays: Any
         if self.rectangular:
+            if items.shape[1:] == (1,) and len(items) > 1:
+                raise InputError(
+                    f"{name} has shape {list(items.shape)}: if that is one sequence, give [{name}], "
+                    f"and if it is {len(items)} sequences of one step, give {name}[:, None]"
+                )
             shape = self._checked(0, items[0]).shape
             self.arrays = as_numbers(name, items).reshape(len(items), *shape)
             self.lengths, widths = np.full(len(items), shape[0], np.int64), [shape[1]]
@@ -99,7 +117,7 @@ class Series:
                 place = self.place(int(self.positions(piece)[found[0]]))
                 raise InputError(
                     f"{name} has {rows[found]} in {place}, feature {found[1]} (all counted from 0): "
-                    "fill in or drop such values; sequences need no padding"
+                    "fill in or drop values that are not finite in float32; sequences need no padding"
                 )
 
     def _checked(self, index: int, item: Any) -> NDArray[Any]:
@@ -110,7 +128,21 @@ class Series:
                 f"sequence {index} of {self.name} has shape {list(array.shape)}; it must be [time, features] "
                 f"or [time], and not empty ({self.name} is a list, even for one sequence)"
             )
+        if not plain and hasattr(item, "columns"):
+            self._check_order(index, list(item.columns))
         return array if array.ndim == 2 else array[:, None]
+
+    def _check_order(self, index: int, columns: list[Any]) -> None:
+        """Features are read by position. Other names are harmless, but a name that has moved is a mistake."""
+        if columns == self.columns or not all(isinstance(column, str) for column in columns):
+            return
+        self.columns = self.columns or columns
+        for position, (column, expected) in enumerate(zip(columns, self.columns, strict=False)):
+            if column != expected and column in self.columns:
+                raise InputError(
+                    f"sequence {index} of {self.name} has the column {column!r} at position {position}, "
+                    f"not {self.columns.index(column)}: give the columns in the order used first"
+                )
 
     def __len__(self) -> int:
         return len(self.arrays)

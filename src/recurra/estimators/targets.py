@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurra.errors import InputError
-from recurra.estimators.series import Series, listed
+from recurra.estimators.series import Series, listed, unmasked
 
 
 class Targets(NamedTuple):
@@ -55,8 +55,10 @@ def _is_list(item: Any) -> bool:
 
 
 def _array(values: Any) -> NDArray[Any]:
-    if isinstance(values, np.ndarray) and values.dtype != object:
-        return values
+    if hasattr(values, "__array__"):  # a data frame would list its columns' names
+        values = unmasked(values)
+        if values.dtype != object:
+            return values  # type: ignore[no-any-return]
     array = np.array(list(values))
     # NumPy would turn the 1 of [1, "a"] into text, and NaN into "nan".
     return np.array(list(values), object) if array.dtype.kind in "US" else array
