@@ -120,3 +120,18 @@ def test_a_shared_damaged_or_unwritable_cache_is_only_a_miss(tmp_path):
     homeless = start(ONE_CALL, RECURRA_CACHE="", XDG_CACHE_HOME="", HOME=tmp_path / "file")
     assert output_of(start(ONE_CALL, RECURRA_CACHE=cache)) == output_of(homeless) == expected
     assert {entry: entry.read_bytes() for entry in cache.iterdir()} == whole
+
+
+def test_nothing_is_written_outside_the_cache_so_the_installation_may_be_read_only(tmp_path):
+    code = """
+import os, sys
+def watch(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        print(arguments[0])
+sys.addaudithook(watch)
+import recurra
+recurra.Tagger(epochs=1).fit([(["to", "Oslo"], ["O", "B-city"], "go")]).tag(["to Lima"])"""
+    written = output_of(start(code, RECURRA_CACHE=tmp_path, PYTHONDONTWRITEBYTECODE=1)).splitlines()
+    paths = [path for path in written if not path.isdigit()]  # a number is a file that is already open
+    assert paths
+    assert all(path.startswith(str(tmp_path)) for path in paths)

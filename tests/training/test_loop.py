@@ -31,8 +31,10 @@ class Slope:
         self.seen.append(self.weight.value[0])
         return self.scores[len(self.seen) - 1]
 
-    def train(self, progress=None, on_best=None, warm=False, **settings):
-        task = Task([self.weight], 10, self.steps, self.evaluate if self.scores else None)
+    def train(self, progress=None, on_best=None, warm=False, tolerance=0.0, **settings):
+        task = Task(
+            [self.weight], 10, self.steps, self.evaluate if self.scores else None, tolerance=tolerance
+        )
         train(
             task, Settings(**{"epochs": 4, "batch_size": 4} | settings), self.history, progress, on_best, warm
         )
@@ -70,6 +72,12 @@ def test_a_tied_score_goes_to_the_lower_loss():
 def test_patience():
     history = Slope(RISING_THEN_FALLING).train(patience=1).history
     assert (len(history.epochs), history.ended) == (3, "patience")
+
+
+def test_a_later_epoch_within_the_tolerance_is_kept_but_does_not_renew_patience():
+    slope = Slope([(score, None) for score in (0.9, 0.87, 0.84, 0.99)]).train(tolerance=0.05, patience=2)
+    assert (slope.history.best_epoch, len(slope.history.epochs)) == (2, 3)
+    assert slope.weight.value[0] == slope.seen[1]
 
 
 def test_history_and_progress():

@@ -109,6 +109,16 @@ def test_a_gradient_that_does_not_fit_is_refused(normal, gradient):
         AdamW(table).step({table: gradient})
 
 
+@pytest.mark.parametrize("lr", [np.nan, np.inf, -0.1, None])
+def test_a_rate_changed_to_nonsense_is_refused_and_the_weights_stay(lr):
+    weights = Parameter(np.ones(4, np.float32))
+    optimiser = AdamW(weights)
+    optimiser.lr = lr
+    with pytest.raises(InputError, match="lr must be"):
+        optimiser.step({weights: np.ones(4)})
+    assert (weights.value == 1).all()
+
+
 def test_a_bare_layer_learns_to_delay_its_input(normal):
     layer, x = recurra.Recurrent("gru", 1, 8), normal(16, 10, 1) / 3
     optimiser = recurra.AdamW(layer, lr=0.03)

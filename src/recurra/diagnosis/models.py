@@ -1,7 +1,7 @@
 """Each kind of model as a `Subject`."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,11 +44,14 @@ def subject_of(model: Any, inputs: tuple[Any, ...]) -> Subject:
     return subject
 
 
-def _sequences(inputs: tuple[Any, ...], features: int) -> list[Any]:
+def _sequences(inputs: tuple[Any, ...], features: int, columns: Sequence[str] = ()) -> list[Any]:
     """Each input is one sequence, [time, features] or [time], or a batch or list of them."""
     arrays = []
     for given in inputs:
-        if hasattr(given, "__array__"):  # a table is indexed by its columns, not by its steps
+        if hasattr(given, "columns"):  # a table is one sequence, and is indexed by its columns
+            arrays.append(given)
+            continue
+        if hasattr(given, "__array__"):
             given = np.asanyarray(given)
         elif isinstance(given, Iterator):
             given = list(given)
@@ -58,7 +61,7 @@ def _sequences(inputs: tuple[Any, ...], features: int) -> list[Any]:
         except (TypeError, LookupError, ValueError):  # `Series` says what is wrong with it
             is_batch = False
         arrays += list(given) if is_batch else [given]
-    return list(Series(arrays, features, "the input").arrays)
+    return list(Series(arrays, features, "the input", columns).arrays)
 
 
 def _of_layer(layer: Recurrent, inputs: tuple[Any, ...]) -> Subject:
@@ -89,7 +92,7 @@ def _margins(scores: Array, chosen: Any, back: Array) -> Array:
 def _of_numeric(model: NumericEstimator, inputs: tuple[Any, ...]) -> Subject:
     cases = [
         _numeric_case(model, f"sequence {number}", given)
-        for number, given in enumerate(_sequences(inputs, model.n_features_in_))
+        for number, given in enumerate(_sequences(inputs, model.n_features_in_, model.columns_))
     ]
     # The loss of a model that only guesses.
     guessing = 1.0

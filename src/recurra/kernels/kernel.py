@@ -72,7 +72,7 @@ class Kernel(Routine):
         self.parameters, self._body = {"words": Ints, "index": Int, "count": Int}, entry
         self._entry = 0
 
-    def phase(self, *arguments: Any, parts: int = 1, threads: int | None = None) -> Phase:
+    def _record(self, arguments: tuple[Any, ...], parts: int) -> bytes:
         """A pointer's argument is an array, None for a null pointer, or an address."""
         self._entry = self._entry or self.address
         words = list(arguments)
@@ -84,15 +84,14 @@ class Kernel(Routine):
                 words[position] = 0
             elif type(array) is not int:
                 raise TypeError(f"argument {position} of {self.name} must be a contiguous {dtype} array")
-        return Phase(
-            self._pack(self._entry, parts, len(words), *words),
-            parts if threads is None else threads,
-            arguments,
-        )
+        return self._pack(self._entry, parts, len(words), *words)
+
+    def phase(self, *arguments: Any, parts: int = 1, threads: int | None = None) -> Phase:
+        return Phase(self._record(arguments, parts), parts if threads is None else threads, arguments)
 
     def __call__(self, *arguments: Any, parts: int = 1) -> None:
         """Run the kernel now."""
-        run_job(self.phase(*arguments, parts=parts).record + _END_OF_JOB, parts)
+        run_job(self._record(arguments, parts) + _END_OF_JOB, parts)
 
 
 def _unpack(kind: Any, word: Value) -> Value | Pointer:
@@ -113,10 +112,10 @@ def job_of(*phases: Phase) -> bytes:
 
 def run(*phases: Phase) -> None:
     """Run the phases one after another: in one native call, unless one needs the pool to itself."""
-    if phases:
+    if len(phases) > 1:
         records, threads, _ = zip(*phases, strict=False)
         if 0 not in threads:
             run_job(b"".join(records) + _END_OF_JOB, max(threads))
             return
     for phase in phases:
-        run_job(job_of(phase), phase.threads)
+        run_job(phase.record + _END_OF_JOB, phase.threads)

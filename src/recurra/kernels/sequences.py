@@ -48,6 +48,11 @@ class Sequences:
         header = [self.count, len(step_rows) if padded else 0]
         self.table = np.concatenate([header, order, self._sorted_lengths, first[order], step_rows])
 
+    @functools.cached_property
+    def edges(self) -> IntArray:
+        """Where each sequence starts once they are joined, and where the last one ends."""
+        return np.concatenate([[0], self.lengths.cumsum()])
+
     @classmethod
     def padded(
         cls, batch: int, time: int, lengths: ArrayLike | None = None, time_major: bool = False

@@ -25,8 +25,7 @@ def pool(kind: str, rows: Array, sequences: Sequences, directions: int = 1) -> P
         raise InputError(f"unknown pooling {kind!r}: choose from {', '.join(POOLINGS)}")
     if rows.ndim != 2 or len(rows) != sequences.steps:
         raise InputError(f"pooling needs {sequences.steps} rows without padding, not shape {rows.shape}")
-    edges = np.zeros(sequences.count + 1, np.int64)
-    sequences.lengths.cumsum(out=edges[1:])
+    edges = sequences.edges
     if kind == "last":
         return _ends(rows, edges, directions)
 

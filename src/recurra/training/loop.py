@@ -23,7 +23,7 @@ class Task:
     `steps(batch)` yields the mean loss and the gradients on the examples numbered `batch`: once, or once for
     each window of time, in which case `count_steps(batch)` says how often. The weights change between yields.
     `evaluate()` returns the development score (higher is better) and the development loss or None.
-    With `tolerance`, a later epoch is kept unless it scores more than that below the highest so far.
+    With `tolerance`, a later epoch is also kept if it scores less than that below the highest so far.
     """
 
     trained: Iterable[Trainable]
@@ -49,6 +49,8 @@ def train(
     """
     if not task.examples:
         raise InputError("there are no examples to train on")
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function that takes the state of training, not {progress!r}")
     history.settings = asdict(settings)
     run = _Run(task, settings, history, progress, on_best)
     try:
@@ -87,7 +89,7 @@ class _Run:
         self.random = np.random.default_rng([settings.seed, *b"batches"])
         self.kept: list[Array] = [parameter.value.copy() for parameter in self.optimiser.parameters]
         self.score: float | None = None
-        self.steps = 0
+        self.steps = self.highest_epoch = 0
 
     def weights_are_finite(self) -> bool:
         return all(np.isfinite(parameter.value).all() for parameter in self.optimiser.parameters)
@@ -105,7 +107,7 @@ class _Run:
                 with self.optimiser.averaged():
                     self.judge(record, epoch)
             self.report(epoch, record.loss)
-            if settings.patience and epoch - self.history.best_epoch >= settings.patience:
+            if settings.patience and epoch - self.highest_epoch >= settings.patience:
                 return "patience"
         return "finished"
 
@@ -141,7 +143,7 @@ class _Run:
             )
 
     def judge(self, record: Epoch, epoch: int) -> None:
-        history, better = self.history, True
+        history, highest, better = self.history, True, True
         if not self.weights_are_finite():
             raise self.diverged("a weight", f"after epoch {epoch}")
         if self.task.evaluate:
@@ -150,10 +152,12 @@ class _Run:
                 raise self.diverged("the development loss", f"after epoch {epoch}")
             self.score = float(score)
             record = replace(record, dev_score=self.score, dev_loss=None if loss is None else float(loss))
-            better = history.best is None or _rank(record) >= _rank(history.best)
-            if self.task.tolerance and history.epochs:
-                better = self.score >= max(map(_rank, history.epochs))[0] - self.task.tolerance
+            top = max(map(_rank, [*history.epochs, record]))
+            highest = _rank(record) == top
+            better = highest or self.score > top[0] - self.task.tolerance
         history.epochs.append(record)
+        if highest:
+            self.highest_epoch = epoch
         if better:
             self.keep()
             history.best_epoch = epoch

@@ -103,6 +103,8 @@ class AdamW:
         average: float | None = None,
     ) -> None:
         self.lr, self.eps = amount("lr", lr, zero=True), amount("eps", eps)
+        if np.shape(betas) != (2,):
+            raise InputError(f"betas must be two numbers, such as (0.9, 0.999), not {betas!r}")
         self.betas = share("betas[0]", betas[0]), share("betas[1]", betas[1])
         self.weight_decay = amount("weight_decay", weight_decay, zero=True)
         self.clip = None if clip is None else amount("clip", clip)
@@ -129,6 +131,7 @@ class AdamW:
         arrays and `RowGradient`s by parameter. If they are not finite, nothing changes and `TrainingError`
         is raised.
         """
+        self.lr = amount("lr", self.lr, zero=True)
         pairs = self._checked(gradients)
         sizes = (each.values.size if type(each) is RowGradient else each.size for _, each in pairs)
         parts = parts_for(sum(sizes) * _WORK_PER_WEIGHT)
