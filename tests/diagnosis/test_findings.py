@@ -190,7 +190,7 @@ def tagged_by_length(sentences, seed, wrong):
 @pytest.mark.parametrize(("wrong", "evidence"), [(0, None), (0.6, "score fell"), (1, "score got no higher")])
 def test_a_tagger_overfits_when_it_learns_wrong_tags_by_heart(texts, wrong, evidence):
     sizes = dict(embedding_size=32, hidden_size=64, batch_size=16)
-    tagger = recurra.Tagger("lstm", **sizes, dropout=0, weight_decay=0, epochs=40, patience=40)
+    tagger = recurra.Tagger("lstm", **sizes, dropout=0, adversarial=0, weight_decay=0, epochs=40, patience=40)
     tagger.set_params(lr=0.01 if wrong == 1 else 0.005)  # slowly enough for the score to peak first
     tagger.fit(tagged_by_length(80, 0, wrong), dev=tagged_by_length(100, 3, wrong == 1))
     findings = found(tagger, texts)

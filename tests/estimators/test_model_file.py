@@ -139,7 +139,8 @@ def test_hostile_contents_with_a_right_checksum_give_a_model_or_one_clear_line(m
         mutate(contents, rng)
         model_file.write(path, contents)
         try:
-            recurra.load(path).predict(inputs)
+            loaded = recurra.load(path)
+            getattr(loaded, "tag", loaded.predict)(inputs)
         except RecurraError as error:
             messages.append(str(error))
     assert rounds / 3 < len(messages) < rounds

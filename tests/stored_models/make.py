@@ -9,8 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import recurra
+from recurra.text.synthetic import travel_corpus
 
 FOLDER = Path(__file__).parent
+
+
+def as_data(result):
+    return result.to_record() if isinstance(result, recurra.Example) else result.tolist()
 
 
 def waves(count, seed):
@@ -43,11 +48,18 @@ def regressor():
     return model.fit(x, [np.max(each, 0) for each in x]), waves(3, 1)
 
 
+def tagger():
+    model = recurra.Tagger(embedding_size=8, hidden_size=8, epochs=40, lr=0.02, dropout=0, adversarial=0)
+    texts = ["arrive Taipei on November 2nd", "LEAVE Zanzibar at 7:45, it's cold!", "我想去 Oslo", ""]
+    return model.fit(travel_corpus(100), dev=travel_corpus(30, seed=1)), texts
+
+
 # Each returns a model and inputs. The methods named here are called on those inputs.
 MAKERS = {
     classifier: ["predict", "predict_proba"],
     multilabel_jordan: ["predict", "predict_proba"],
     regressor: ["predict"],
+    tagger: ["tag"],
 }
 
 if __name__ == "__main__":
@@ -56,5 +68,5 @@ if __name__ == "__main__":
             model, inputs = make()
             model.save(path)
             results = {method: getattr(model, method)(inputs) for method in methods}
-            text = json.dumps({"inputs": inputs, "results": results}, default=lambda array: array.tolist())
+            text = json.dumps({"inputs": inputs, "results": results}, default=as_data)
             path.with_suffix(".json").write_text(text + "\n")

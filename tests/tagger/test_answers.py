@@ -112,9 +112,9 @@ def test_calibration_recovers_the_curve_behind_the_answers():
     random, truth = np.random.default_rng(0), Calibration(0.4, -0.5)
     probabilities = 1 / (1 + np.exp(-random.normal(4, 4, 20_000)))
     answers = [(p, random.random() < truth(p)) for p in probabilities]
-    assert Calibration.fit(answers) == pytest.approx(truth, abs=0.05)
-    assert Calibration.fit([]) == Calibration()
-    assert 0.4 < Calibration.fit([(0.99, True)] * 10)(0.5) < 0.6
+    assert Calibration().fitted(answers) == pytest.approx(truth, abs=0.05)
+    assert Calibration(0.5, 1.0).fitted([]) == Calibration(0.5, 1.0)
+    assert 0.4 < Calibration().fitted([(0.99, True)] * 10)(0.5) < 0.6
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def demo() -> None:
     say(f"Training a bidirectional LSTM on {len(examples)} synthetic travel requests, such as:")
     say(*(marked(example, "  ") for example in examples[:3]), "")
     with training_progress() as progress:
-        tagger = Tagger(epochs=8).fit(examples, dev=travel_corpus(100, seed=1), progress=progress)
+        tagger = Tagger(epochs=12).fit(examples, dev=travel_corpus(100, seed=1), progress=progress)
     say("", "The same city gets another label, because the network remembers the word before it:")
     say(*(marked(example, "  ") for example in tagger.tag(_SENTENCES)))
     say(

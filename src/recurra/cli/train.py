@@ -51,6 +51,9 @@ def train(
     ] = None,
     dropout: Annotated[float | None, Option(metavar="P", help="On each layer's input and output.")] = None,
     recurrent_dropout: Annotated[float | None, Option(metavar="P", help="On the recurrent weights.")] = None,
+    adversarial: Annotated[
+        float | None, Option(metavar="X", help="The push on embeddings; 0 for none.")
+    ] = None,
     weight_decay: Annotated[float | None, Option(metavar="X", help="AdamW's.")] = None,
     clip: Annotated[float | None, Option(metavar="X", help="The largest gradient norm; 0 for none.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The same seed gives the same model.")] = None,

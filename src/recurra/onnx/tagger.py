@@ -42,11 +42,8 @@ def write_tagger(g: Builder, tagger: Tagger) -> dict[str, Any]:
         pooled = write_pooling(g, "max", outputs, batch, directions)
         all_scores = write_linear(g, network.intent_head, pooled)
         # The last column is for text unlike the training data.
-        known, known_chances = (
-            g.Slice(value, [0], [-1], [1]) for value in (all_scores, g.Softmax(all_scores))
-        )
-        score = _calibrated(g, model.intent_calibration, g.ReduceMax(g.Softmax(known), [1]))
-        score = g.Mul(score, g.Min(g.ReduceSum(known_chances, [1]), 1.0))
+        known = g.Slice(g.Softmax(all_scores), [0], [-1], [1])
+        score = _calibrated(g, model.intent_calibration, g.ReduceMax(known, [1]))
         answers = {"intent": (g.ArgMax(known, axis=1), -1, INT64), "intent_score": (score, 0.0, FLOAT)}
         for name, (value, if_empty, kind) in answers.items():
             value = g.Where(g.Gather(batch.running, 0), value, if_empty)

@@ -15,13 +15,13 @@ from recurra.text.example import Example
 from recurra.text.schemes import OUTSIDE
 
 # A feature that was seen n times is made unknown with the chance _RARITY / (_RARITY + n).
-_RARITY = 0.5
+_RARITY = 0.35
 # The share of entities that are replaced by another with the same label.
-_SWAPPED = 0.3
+_SWAPPED = 0.2
 # The shares of a cased corpus's sentences that are put in lower case, in capitals and in title case.
 _RECASED = {"": 0.15, CASES[0]: 0.03, CASES[1]: 0.03}
 # Where there are intents, this many sentences of nonsense for each real one teach what is unfamiliar.
-_NONSENSE = 0.05
+_NONSENSE = 0.08
 
 
 def _ranges(starts: IntArray, lengths: IntArray) -> IntArray:
@@ -48,8 +48,13 @@ class Lessons:
         self._intents = np.array(intents + [len(labels.intents)] * self._nonsense, np.int64)
         self.count, self.tokens = len(self._intents), len(self._ids)
 
+        outside, inside = np.count_nonzero(self._tags == 0), np.count_nonzero(self._tags > 0)
+        self.outside_odds = outside / inside if labels.spans and inside else 1.0
+
         seen = np.bincount(self._ids.ravel(), minlength=len(vocabulary))
         self._forgetting = (_RARITY / (_RARITY + seen)).astype(np.float32)
+        if "vector" in vocabulary.kinds:  # a new word keeps its vector, so a forgotten one must too
+            self._forgetting[self._ids[:, vocabulary.kinds.index("vector")]] = 0
         self._one_of_each_word = np.unique(self._ids[:, WORD], return_index=True)[1]
         self._find_pieces(np.array([*labels.inside, -1])[self._tags])
         self._left = 0
@@ -69,25 +74,32 @@ class Lessons:
         if self._left <= 0:
             self._left, self._epoch = self.count, self._varied()
         self._left -= len(sentences)
-        ids, tags, starts, all_lengths = self._epoch
+        ids, tags, places, starts, all_lengths = self._epoch
         lengths = all_lengths[sentences]
         rows = _ranges(starts[sentences], lengths)
-        return Batch(ids.take(rows, axis=0), Sequences.joined(lengths), tags[rows], self._intents[sentences])
+        return Batch(
+            ids.take(rows, axis=0),
+            Sequences.joined(lengths),
+            tags[rows],
+            self._intents[sentences],
+            places[rows],
+        )
 
-    def _varied(self) -> tuple[Ids, Ids, IntArray, IntArray]:
+    def _varied(self) -> tuple[Ids, Ids, IntArray, IntArray, IntArray]:
         rows, lengths = self._with_swapped_entities()
         ids, tags = self._forget(self._ids.take(rows, axis=0)), self._tags[rows]
         if self._nonsense:
-            made_lengths = self._random.choice(self._lengths, self._nonsense)
+            made_lengths = self._random.integers(self._random.choice(self._lengths, self._nonsense)) + 1
             ids = np.concatenate([ids, self._made_up(made_lengths)])
             tags = np.append(tags, np.full(made_lengths.sum(), -1, np.int32))
+            rows = np.append(rows, np.full(made_lengths.sum(), self.tokens))
             lengths = np.append(lengths, made_lengths)
         self._vocabulary.fill_pairs(ids, lengths)
         forgotten = self._random.random(len(ids), np.float32) < 2 * self._forgetting[ids[:, PAIR]]
         ids[forgotten, PAIR] = self._vocabulary.unknown[PAIR]
         if "case" in self._vocabulary.kinds:
             self._recase(ids, lengths)
-        return ids, tags, lengths.cumsum() - lengths, lengths
+        return ids, tags, rows, lengths.cumsum() - lengths, lengths
 
     def _with_swapped_entities(self) -> tuple[IntArray, IntArray]:
         """The rows that make up the sentences, and the sentences' lengths."""

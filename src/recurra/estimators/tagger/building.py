@@ -19,7 +19,9 @@ from recurra.nn.linear import Linear
 from recurra.nn.recurrent import Recurrent
 from recurra.text.tokens import Tokenizer
 
-_EMBEDDING_SPREAD = 0.1
+_EMBEDDING_SPREAD = 0.18
+# Of entities and of intents: about what development data asks for, and so the guess without it.
+_USUAL_CALIBRATIONS = (Calibration(0.7, -0.6), Calibration(0.6, 0.5))
 
 Vectors = tuple[list[str], Array]
 
@@ -59,7 +61,7 @@ def build_model(
         table[[row for row, name in enumerate(vocabulary.names) if name.startswith("vector=")]] = 0
         table[[vocabulary.rows["vector=" + word] for word in vectors[0]]] = vectors[1]
     tokenizer = start.tokenizer if start else Tokenizer.fit(sentences)
-    calibrations = (start.entity_calibration, start.intent_calibration) if start else [Calibration()] * 2
+    calibrations = (start.entity_calibration, start.intent_calibration) if start else _USUAL_CALIBRATIONS
     return Model(tokenizer, vocabulary, labels, network, *calibrations)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recurra.estimators.tagger.calibration import Calibration
 from recurra.estimators.tagger.model import Guess, Model
 from recurra.text.example import Example
 from recurra.text.schemes import to_spans
@@ -35,6 +34,7 @@ def hold_out(examples: list[Example], random: np.random.Generator) -> tuple[list
 class Development:
     def __init__(self, examples: Sequence[Example], model: Model) -> None:
         self._examples, self._model = examples, model
+        self._priors = model.entity_calibration, model.intent_calibration
         self._guesses: list[Guess] = []
 
     def evaluate(self) -> tuple[float, None]:
@@ -49,7 +49,7 @@ class Development:
 
     def noise(self) -> float:
         """About how far two equally good models' scores lie apart on this few sentences."""
-        return 0.25 / math.sqrt(len(self._examples))
+        return 0.1 / math.sqrt(len(self._examples))
 
     def calibrate(self) -> None:
         """Fit the model's scores to how its answers fared in the last `evaluate`."""
@@ -57,8 +57,8 @@ class Development:
         for gold, guess in self._tagged() if self._model.labels.spans else ():
             wanted = set(to_spans(gold))
             entities += [(guess.chances[span[1] - 1], span in wanted) for span in to_spans(guess.tags)]
-        self._model.entity_calibration = Calibration.fit(entities)
-        self._model.intent_calibration = Calibration.fit(self._intent_answers())
+        self._model.entity_calibration = self._priors[0].fitted(entities)
+        self._model.intent_calibration = self._priors[1].fitted(self._intent_answers())
 
     def _tagged(self) -> list[tuple[list[str], Guess]]:
         return [(e.tags, guess) for e, guess in zip(self._examples, self._guesses, strict=True) if e.tags]

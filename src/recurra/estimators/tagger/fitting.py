@@ -3,6 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from recurra.estimators.tagger.adversary import Adversary
 from recurra.estimators.tagger.augmentation import Lessons
 from recurra.estimators.tagger.development import Development
 from recurra.estimators.tagger.model import Model
@@ -13,14 +16,18 @@ from recurra.training.loop import Step, Task
 from recurra.training.optimiser import Trainable, Tuned
 
 # A feature's row is updated only when a batch has that feature, so it needs longer steps.
-_EMBEDDING_RATE = 3.0
+_EMBEDDING_RATE = 4.0
+_TRANSITION_RATE = 5.0
+# Where entities are rare, "O" is the safe guess and recall suffers; this share of its log odds is taken back.
+_OUTSIDE_MARGIN = 0.6
 _BATCH_TOKENS = 800
+FEWEST_EPOCHS = 3
 
 
 def default_epochs(examples: Sequence[Example]) -> int:
-    """Fewer for more text: the whole run grows as the square root of the corpus, down to three epochs."""
+    """Fewer for more text: the whole run grows as the square root of the corpus."""
     tokens = sum(len(example.tokens) for example in examples)
-    return min(60, max(3, round(4100 / math.sqrt(tokens))))
+    return min(60, max(FEWEST_EPOCHS, round(4100 / math.sqrt(tokens))))
 
 
 def default_batch_size(examples: Sequence[Example]) -> int:
@@ -29,18 +36,38 @@ def default_batch_size(examples: Sequence[Example]) -> int:
     return max(1, min(32, len(examples) // 12, _BATCH_TOKENS * len(examples) // tokens))
 
 
-def task_of(model: Model, examples: Sequence[Example], regime: Regime, dev: Development | None) -> Task:
+def task_of(
+    model: Model,
+    examples: Sequence[Example],
+    dev: Development | None,
+    random: np.random.Generator,
+    *,
+    dropout: float,
+    adversarial: float,
+    crf: bool,
+) -> Task:
     network = model.network
-    lessons = Lessons(examples, model.vocabulary, model.labels, regime.random)
+    lessons = Lessons(examples, model.vocabulary, model.labels, random)
+    regime = Regime(
+        dropout,
+        crf,
+        int("vector" in model.vocabulary.kinds),
+        random,
+        _OUTSIDE_MARGIN * math.log(max(lessons.outside_odds, 1)),
+        Adversary(lessons.tokens, network.layer.input_size, adversarial) if adversarial else None,
+    )
     trained: list[Trainable] = [Tuned(network.embedding.table, _EMBEDDING_RATE), network.layer]
     for head in filter(None, (network.tag_head, network.intent_head)):
         trained += head.parameters
-    if regime.crf:
-        trained.append(network.crf.parameter)
+    if crf:
+        trained.append(Tuned(network.crf.parameter, _TRANSITION_RATE))
     else:
         network.crf.parameter.value[...] = 0
 
     def steps(sentences: IntArray) -> Iterator[Step]:
         yield network.gradients(lessons.batch(sentences), regime)
 
-    return Task(trained, lessons.count, steps, dev.evaluate if dev else None)
+    if dev is None:
+        return Task(trained, lessons.count, steps)
+    # Within the noise the later epoch is the better bet: its learning rate was lower.
+    return Task(trained, lessons.count, steps, dev.evaluate, tolerance=dev.noise())

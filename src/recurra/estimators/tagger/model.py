@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,16 +26,12 @@ TokenLists = Sequence[Sequence[str]]
 
 @dataclass(slots=True)
 class Guess:
-    """One sentence's answer before calibration. `chances` has a span's probability at its last token.
-
-    `intent_chance` is the intent's probability among the intents, and `familiar` that of having any.
-    """
+    """One sentence's answer before calibration. `chances` has a span's probability at its last token."""
 
     tags: list[str]
     chances: list[float]
     intent: str | None = None
     intent_chance: float = 0.0
-    familiar: float = 0.0
 
 
 @dataclass
@@ -54,7 +50,7 @@ class Model:
             tags = list(
                 map(self.labels.tags.__getitem__, self.network.crf.decode(scores, sequences)[0].tolist())
             )
-            predicted += [tags[part] for part in _slices(batch)]
+            predicted += [tags[start:end] for start, end in _edges(sequences)]
         return predicted
 
     def guesses(self, sentences: TokenLists) -> Iterator[Guess]:
@@ -63,13 +59,12 @@ class Model:
             path, span_chances = self.network.crf.decode(scores, sequences, chances=True)
             assert span_chances is not None
             tags, chances = list(map(self.labels.tags.__getitem__, path.tolist())), span_chances.tolist()
-            guesses = [Guess(tags[part], chances[part]) for part in _slices(batch)]
+            guesses = [Guess(tags[start:end], chances[start:end]) for start, end in _edges(sequences)]
             if intent_scores is not None:
                 for guess, (*known, _) in zip(guesses, softmax(intent_scores).tolist(), strict=True):
                     if guess.tags:
-                        best, guess.familiar = max(known), sum(known)
-                        guess.intent = self.labels.intents[known.index(best)]
-                        guess.intent_chance = best / (guess.familiar or 1.0)
+                        guess.intent_chance = max(known)
+                        guess.intent = self.labels.intents[known.index(guess.intent_chance)]
             yield from guesses
 
     def label(self, examples: Sequence[Example], min_score: float = 0.0) -> None:
@@ -84,7 +79,7 @@ class Model:
                 else:
                     example.tags[first:last] = [OUTSIDE] * (last - first)
             if guess.intent is not None:
-                score = round(self.intent_calibration(guess.intent_chance) * min(guess.familiar, 1), _DIGITS)
+                score = round(self.intent_calibration(guess.intent_chance), _DIGITS)
                 example.intent, example.intent_score = guess.intent if score >= min_score else None, score
 
 
@@ -104,6 +99,5 @@ def _batches(sentences: TokenLists) -> Iterator[tuple[TokenLists, Sequences]]:
             yield sentences[start:stop], Sequences.joined(lengths[start:stop])
 
 
-def _slices(sentences: TokenLists) -> Iterator[slice]:
-    ends = list(accumulate(map(len, sentences)))
-    return map(slice, [0, *ends], ends)
+def _edges(sequences: Sequences) -> Iterator[tuple[int, int]]:
+    return pairwise(sequences.edges.tolist())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recurra.estimators.tagger.adversary import Adversary
 from recurra.kernels.memory import Array, IntArray
 from recurra.kernels.ops.crf import Tags
 from recurra.kernels.ops.dropout import dropout, new_seed
@@ -18,23 +19,35 @@ from recurra.nn.losses import softmax_cross_entropy
 from recurra.nn.pooling import pool
 from recurra.nn.recurrent import Recurrent
 
+# The right intent has to beat the others by this much, or its loss vanishes long before the tags are learned.
+_INTENT_MARGIN = 3.0
+
 
 class Batch(NamedTuple):
-    """`ids` [tokens, kinds], `tags` [tokens] and `intents` [sentences]; a label that is not known is -1."""
+    """`ids` [tokens, kinds], `tags` [tokens] and `intents` [sentences]; a label that is not known is -1.
+
+    `places` [tokens] says where in the corpus each token came from.
+    """
 
     ids: Ids
     sequences: Sequences
     tags: Tags
     intents: IntArray
+    places: IntArray
 
 
 class Regime(NamedTuple):
-    """How a training step differs from a prediction. The last `fixed_kinds` of ids are not learned."""
+    """How a training step differs from a prediction. The last `fixed_kinds` of ids are not learned.
+
+    Inside entities the score of "O" is raised by `outside_margin`, which the right tag then has to beat.
+    """
 
     dropout: float
     crf: bool
     fixed_kinds: int
     random: np.random.Generator
+    outside_margin: float = 0.0
+    adversary: Adversary | None = None
 
 
 @dataclass
@@ -73,12 +86,15 @@ class Network:
         output_mask = (regime.dropout if self.tag_head else 0.0, new_seed(regime.random))
 
         x, embedding_backward = self.embedding.forward(batch.ids, regime.fixed_kinds)
+        if regime.adversary:
+            x += regime.adversary.pushes(batch.places)
         y, _, layer_backward = self.layer.forward_rows(dropout(x, *input_mask, in_place=True), sequences)
         y = dropout(y, *output_mask, in_place=True)
-        loss, dy, gradients = self._tag_gradients(y, batch, regime.crf, scale)
+        loss, dy, gradients = self._tag_gradients(y, batch, regime, scale)
         if self.intent_head:
             pooled, pool_backward = pool("max", y, sequences)
             scores, head_backward = self.intent_head.forward(pooled)
+            scores[:, :-1] += _INTENT_MARGIN * (batch.intents[:, None] != np.arange(scores.shape[1] - 1))
             intent_loss, loss_backward = softmax_cross_entropy(scores, batch.intents)
             d_pooled, of_head = head_backward(loss_backward(scale))
             dy += pool_backward(d_pooled)
@@ -86,14 +102,19 @@ class Network:
 
         of_layer = layer_backward(dropout(dy, *output_mask, in_place=True))
         gradients[self.layer.parameter] = of_layer.weights.flat
-        return loss * scale, gradients | embedding_backward(dropout(of_layer.x, *input_mask, in_place=True))
+        dx = dropout(of_layer.x, *input_mask, in_place=True)
+        if regime.adversary:
+            regime.adversary.learn(batch.places, dx, sequences.lengths)
+        return loss * scale, gradients | embedding_backward(dx)
 
     def _tag_gradients(
-        self, y: Array, batch: Batch, crf: bool, scale: float
+        self, y: Array, batch: Batch, regime: Regime, scale: float
     ) -> tuple[float, Array, ParameterGradients]:
         scores, head_backward = self.tag_head.forward(y) if self.tag_head else (self._added(y), None)
         gradients: ParameterGradients = {}
-        if crf:
+        if regime.outside_margin:
+            scores[batch.tags > 0, 0] += regime.outside_margin
+        if regime.crf:
             loss, d_scores, d_transitions = self.crf.loss(scores, batch.sequences, batch.tags)
             d_scores *= scale
             gradients[self.crf.parameter] = d_transitions * scale

@@ -12,7 +12,7 @@ from recurra.text.vectors import read_vectors
 
 # Such files list the most frequent words first. Beyond these, only the corpus's own words are kept.
 _COMMON_WORDS = 100_000
-_SPREAD = 0.4
+_SPREAD = 0.8
 
 
 def pretrained_rows(path: FilePath, tokens: Iterable[str], width: int) -> tuple[list[str], Array]:

@@ -17,11 +17,11 @@ from recurra.estimators.model_file import Contents
 from recurra.estimators.tagger import inputs, storage
 from recurra.estimators.tagger.building import Vectors, build_model, layer_like
 from recurra.estimators.tagger.development import Development, hold_out
-from recurra.estimators.tagger.fitting import default_batch_size, default_epochs, task_of
+from recurra.estimators.tagger.fitting import FEWEST_EPOCHS, default_batch_size, default_epochs, task_of
 from recurra.estimators.tagger.labels import Labels
 from recurra.estimators.tagger.model import Model
-from recurra.estimators.tagger.network import Regime
 from recurra.estimators.tagger.pretrained import pretrained_rows
+from recurra.estimators.tagger.rehearsal import mixed, rehearsal, repeats
 from recurra.graph import Cell
 from recurra.kernels.memory import Array
 from recurra.limits import MAX_WIDTH
@@ -31,12 +31,15 @@ from recurra.nn.trace import Trace
 from recurra.text.example import Example, check_length
 from recurra.text.schemes import OUTSIDE
 from recurra.text.scores import Scores, evaluate
+from recurra.training.checks import amount
 from recurra.training.history import History, Progress
-from recurra.training.loop import train
+from recurra.training.loop import Task, train
 from recurra.training.settings import Settings
 
 # A corpus with fewer tokens than this cannot spare its held-out sentences, and is quick to train on twice.
 _RETRAINED_BELOW = 40_000
+# Without its old data, a model keeps more of what it knows at this share of the learning rate.
+_REHEARSING_RATE = 1 / 3
 _NAMES_SHOWN = 5
 
 Report = Callable[[Progress], None]
@@ -70,9 +73,10 @@ class Tagger(Estimator):
         vectors: FilePath | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
-        lr: float = 4e-3,
-        dropout: float = 0.3,
+        lr: float = 3e-3,
+        dropout: float = 0.2,
         recurrent_dropout: float = 0.0,
+        adversarial: float = 0.2,
         weight_decay: float = 0.01,
         clip: float | None = 5.0,
         patience: int | None = None,
@@ -81,7 +85,7 @@ class Tagger(Estimator):
         self.embedding_size, self.hidden_size, self.layers = embedding_size, hidden_size, layers
         self.bidirectional, self.vectors = bidirectional, vectors
         self.epochs, self.batch_size, self.lr, self.patience = epochs, batch_size, lr, patience
-        self.dropout, self.recurrent_dropout = dropout, recurrent_dropout
+        self.dropout, self.recurrent_dropout, self.adversarial = dropout, recurrent_dropout, adversarial
         self.weight_decay, self.clip = weight_decay, clip
 
     def fit(
@@ -107,27 +111,19 @@ class Tagger(Estimator):
         labels = (start.labels if start else Labels([OUTSIDE], [])).extended(training)
         if len(labels.tags) == 1 and not labels.intents:
             raise DataError("the training data has nothing to learn: no entity, no second tag and no intent")
-        if missing := labels.missing_from(development):
-            shown = ", ".join(missing[:_NAMES_SHOWN]) + (", ..." if len(missing) > _NAMES_SHOWN else "")
-            message = (
-                f"{len(missing)} label(s) occur only in the development data and count as misses: {shown}"
-            )
-            warnings.warn(message, DataWarning, stacklevel=2)
-        settings = self._settings(
-            epochs=default_epochs(training) if self.epochs is None else self.epochs,
-            batch_size=default_batch_size(training) if self.batch_size is None else self.batch_size,
-        )
+        _warn_of_missing(labels, development, "occur only in the development data")
+        rehearsed = rehearsal(start, training, self._random("rehearsal")) if start else []
+        settings = self._settings_for(training, rehearsed)
         whole_number("embedding_size", self.embedding_size, 1, MAX_WIDTH)
         if checkpoint is not None:
             check_writable(checkpoint)
         vectors = self._read_vectors(chain(training, development), start)
 
-        kept, held = (training, []) if development else hold_out(training, _random(settings, "held out"))
+        kept, held = (training, []) if development else hold_out(training, self._random("held out"))
         again = bool(held) and sum(len(example.tokens) for example in training) < _RETRAINED_BELOW
-        model = self._build(kept, labels, vectors, start, settings)
+        model = self._build(kept, labels, vectors, start)
         judge = Development(development or held, model) if development or held else None
-        task = task_of(model, kept, self._regime(model, settings), judge)
-        task.tolerance = judge.noise() if judge and held else 0.0
+        task = self._task(model, mixed(kept, rehearsed), judge)
         self._install(model, History())
 
         def on_best() -> None:
@@ -137,8 +133,8 @@ class Tagger(Estimator):
 
         train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
         if again:
-            whole = self._build(training, labels, vectors, start, settings)
-            task = task_of(whole, training, self._regime(whole, settings), None)
+            whole = self._build(training, labels, vectors, start)
+            task = self._task(whole, mixed(training, rehearsed), None)
             rerun = replace(settings, epochs=len(self.history_.epochs))
             train(task, rerun, History(), _in_run(progress, 1, 2))
             whole.entity_calibration, whole.intent_calibration = (
@@ -148,6 +144,16 @@ class Tagger(Estimator):
             self._install(whole, self.history_)
         self._save_checkpoint(checkpoint)
         return self
+
+    def _settings_for(self, training: list[Example], rehearsed: list[Example]) -> Settings:
+        epochs = max(FEWEST_EPOCHS, default_epochs(training) // repeats(training, rehearsed))
+        settings = self._settings(
+            epochs=epochs if self.epochs is None else self.epochs,
+            batch_size=default_batch_size(training + rehearsed)
+            if self.batch_size is None
+            else self.batch_size,
+        )
+        return replace(settings, lr=settings.lr * _REHEARSING_RATE) if rehearsed else settings
 
     def _resumed_model(self) -> Model:
         self.check_fitted()
@@ -170,12 +176,7 @@ class Tagger(Estimator):
         )
 
     def _build(
-        self,
-        examples: list[Example],
-        labels: Labels,
-        vectors: Vectors | None,
-        start: Model | None,
-        settings: Settings,
+        self, examples: list[Example], labels: Labels, vectors: Vectors | None, start: Model | None
     ) -> Model:
         def new_layer(outputs: int) -> Recurrent:
             if start:
@@ -185,11 +186,16 @@ class Tagger(Estimator):
             return self._new_layer(self.embedding_size, outputs)
 
         sentences = [example.tokens for example in examples]
-        return build_model(sentences, labels, new_layer, vectors, start, _random(settings, "weights"))
+        return build_model(sentences, labels, new_layer, vectors, start, self._random("weights"))
 
-    def _regime(self, model: Model, settings: Settings) -> Regime:
-        fixed_kinds = int("vector" in model.vocabulary.kinds)
-        return Regime(self.dropout, bool(self.crf), fixed_kinds, _random(settings, "variation"))
+    def _task(self, model: Model, examples: list[Example], dev: Development | None) -> Task:
+        random, adversarial = self._random("variation"), amount("adversarial", self.adversarial, zero=True)
+        return task_of(
+            model, examples, dev, random, dropout=self.dropout, adversarial=adversarial, crf=bool(self.crf)
+        )
+
+    def _random(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([whole_number("seed", self.seed, 0, 2**64 - 1), *purpose.encode()])
 
     def _install(self, model: Model, history: History) -> None:
         self.model_, self.layer_, self.history_ = model, model.network.layer, history
@@ -227,6 +233,7 @@ class Tagger(Estimator):
         """Score the answers on labelled sentences, in their own tokens."""
         self.check_fitted()
         gold = inputs.as_examples("the data", examples)
+        _warn_of_missing(self.model_.labels, gold, "of the data are unknown to the model")
         found = [
             Example.from_tokens(
                 e.tokens, placed=(e.text, e.offsets) if len(e.offsets) == len(e.tokens) else None
@@ -260,8 +267,12 @@ class Tagger(Estimator):
         self.model_ = storage.restore(contents, self.layer_)
 
 
-def _random(settings: Settings, purpose: str) -> np.random.Generator:
-    return np.random.default_rng([settings.seed, *purpose.encode()])
+def _warn_of_missing(labels: Labels, examples: list[Example], where: str) -> None:
+    if missing := labels.missing_from(examples):
+        shown = ", ".join(missing[:_NAMES_SHOWN]) + (", ..." if len(missing) > _NAMES_SHOWN else "")
+        warnings.warn(
+            f"{len(missing)} label(s) {where} and count as misses: {shown}", DataWarning, stacklevel=3
+        )
 
 
 def _in_run(progress: Report | None, run: int, runs: int) -> Report | None:
