@@ -7,6 +7,7 @@ Epochs and learning rates are chosen on development data; each test split is sco
 
 import argparse
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import recurra
 from benchmarks import learning_data
+from recurra.errors import DataWarning
 from recurra.text.scores import span_counts
 
 ADDING_STEPS = 400
@@ -73,6 +75,7 @@ def vowels(data):
 
 
 def atis(data):
+    warnings.simplefilter("ignore", DataWarning)
     splits = [recurra.read(data / "atis" / split) for split in ("train", "valid", "test")]
     for cell in ("elman", "jordan", "lstm", "gru"):
         for both in (False, True):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import recurra
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -26,3 +28,19 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text("utf-8")):
+        text = (page.parent / (target or page.name)).read_text("utf-8")
+        headings = re.findall(r"^#+ (.+)", text, re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_api_page_lists_every_public_name():
+    names = re.findall(r" as (\w+)", (ROOT / "src/recurra/__init__.pyi").read_text())
+    listed = re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert len(names) > 30
+    assert set(names) <= set(listed)
+    assert all(getattr(recurra, name) for name in names)

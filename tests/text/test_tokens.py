@@ -34,8 +34,9 @@ def test_the_default_cuts(text, tokens):
     [
         ("what s new", "Play U2's latest.", "Play U2 s latest"),
         ("what's new in st. louis", "Play U2’s latest in St. Paul?", "Play U2’s latest in St. Paul"),
-        ("what 's new ?", "Play U2's latest.", "Play U2 's latest ."),
-        ("what ' s new ?", "Play U2's latest.", "Play U2 ' s latest ."),
+        ("what 's new ?", "Play U2's (latest). At 3.5？", "Play U2 's ( latest ) At 3.5 ？"),
+        ("what 's new .", "Play U2's latest.", "Play U2 's latest ."),
+        ("what ' s new .", "Play U2's latest.", "Play U2 ' s latest ."),
         ("we do n't , he 's .", "I can't, DON'T.", "I ca n't , DO N'T ."),
         ("l' eau .", "L'homme.", "L' homme ."),
         ("top-rated at 7:30", "lo-fi, at 8:15", "lo-fi at 8:15"),

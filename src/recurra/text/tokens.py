@@ -1,5 +1,6 @@
 """The one tokeniser, for training and tagging. Fitted to a corpus, it cuts raw text as the corpus was cut."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, pairwise
@@ -36,7 +37,7 @@ class Tokenizer:
 
     - `whole`: lower-case tokens of several atoms, such as "st." or "'s"; the longest match wins.
     - `joints`: where a mark does not end a word. With "a-a" and "9:9", "lo-fi" and "7:30" are single tokens.
-    - `skipped`: marks that are no token, because the corpus was stripped of them and no model knows them.
+    - `skipped`: marks that are no token, because the corpus lacks them and so no model knows them.
     - `characters`: every character is a token, in Latin words too, as in many Chinese corpora.
     """
 
@@ -137,8 +138,11 @@ class Tokenizer:
         rare = len(sentences) / 200
         stripped = sum(counts[mark] for mark in _SENTENCE_MARKS) <= rare
         skipped = {mark for mark in _PUNCTUATION if not counts[mark]} if stripped else set()
+        # To a model that has never seen a full stop it is a new word, and often ends up inside an entity.
+        known = {unicodedata.normalize("NFKC", mark) for mark in _SENTENCE_MARKS if counts[mark]}
+        unknown = {mark for mark in _SENTENCE_MARKS if unicodedata.normalize("NFKC", mark) not in known}
         if _spells_out_words(counts):
-            return cls((), (), skipped, characters=True)
+            return cls((), (), skipped | unknown, characters=True)
 
         compounds = {
             token: [token[start:end] for start, end in spans]
@@ -156,7 +160,7 @@ class Tokenizer:
         joints = _fit_joints(stream, counts, compounds, skipped)
         if "a'a" not in joints and "'" not in skipped and counts["'"] <= counts["'s"]:
             whole.update(_CLITICS)
-        return cls(whole, joints, skipped)
+        return cls(whole, joints, skipped | unknown)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for a model file."""

@@ -51,14 +51,14 @@ class Development:
         """About how far two equally good models' scores lie apart on this few sentences."""
         return 0.1 / math.sqrt(len(self._examples))
 
-    def calibrate(self) -> None:
-        """Fit the model's scores to how its answers fared in the last `evaluate`."""
+    def calibrate(self, model: Model) -> None:
+        """Fit this model's scores to how the answers fared in the last `evaluate`."""
         entities = []
         for gold, guess in self._tagged() if self._model.labels.spans else ():
             wanted = set(to_spans(gold))
             entities += [(guess.chances[span[1] - 1], span in wanted) for span in to_spans(guess.tags)]
-        self._model.entity_calibration = self._priors[0].fitted(entities)
-        self._model.intent_calibration = self._priors[1].fitted(self._intent_answers())
+        model.entity_calibration = self._priors[0].fitted(entities)
+        model.intent_calibration = self._priors[1].fitted(self._intent_answers())
 
     def _tagged(self) -> list[tuple[list[str], Guess]]:
         return [(e.tags, guess) for e, guess in zip(self._examples, self._guesses, strict=True) if e.tags]

@@ -128,19 +128,16 @@ class Tagger(Estimator):
 
         def on_best() -> None:
             if judge:
-                judge.calibrate()
+                judge.calibrate(model)
             self._save_checkpoint(checkpoint)
 
         train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
-        if again:
+        if judge and again:
             whole = self._build(training, labels, vectors, start)
             task = self._task(whole, mixed(training, rehearsed), None)
             rerun = replace(settings, epochs=len(self.history_.epochs))
             train(task, rerun, History(), _in_run(progress, 1, 2))
-            whole.entity_calibration, whole.intent_calibration = (
-                model.entity_calibration,
-                model.intent_calibration,
-            )
+            judge.calibrate(whole)  # by the last epoch, which is as sure of itself as this one
             self._install(whole, self.history_)
         self._save_checkpoint(checkpoint)
         return self
