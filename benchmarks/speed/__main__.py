@@ -55,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--seed", type=int, default=0, help="of the drawn shapes")
-    parser.add_argument("--count", type=int, default=4, help="how many shapes to draw")
+    parser.add_argument("--count", type=int, default=8, help="how many shapes to draw")
     parser.add_argument("--chart", type=Path, help="where to draw the layers' ratios")
     options = parser.parse_args()
 

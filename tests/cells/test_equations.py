@@ -61,3 +61,12 @@ def test_one_step(name):
     np.testing.assert_allclose(y[0, 0], expected_y, atol=2e-6)
     for key, value in expected_state.items():
         np.testing.assert_allclose(final[key][0, 0], value, atol=2e-6)
+
+
+def test_a_matrix_starts_where_its_cell_says_also_from_a_stored_graph():
+    layer = recurra.Recurrent("lstm-peephole-full", 3, 4)
+    stored = StoredCell("copy", graph_to_data(layer.architecture.graph))
+    for weights in (layer.weights, recurra.Recurrent(stored, 3, 4).weights):
+        assert not weights["layer0.forward.f.c"].any()
+        recurrent = weights["layer0.forward.f.h"]
+        np.testing.assert_allclose(recurrent @ recurrent.T, np.eye(4), atol=1e-5)

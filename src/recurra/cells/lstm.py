@@ -78,10 +78,13 @@ def lstm_peephole(p: Parameters, x: Value, h: Value, c: Value, use: _Options) ->
 @_variant
 def lstm_peephole_full(p: Parameters, x: Value, h: Value, c: Value, use: _Options) -> Values:
     """The gates and the candidate read the whole old memory through matrices."""
-    i = sigmoid(p.linear("i", x, h, c, bias=use.write))
-    f = sigmoid(p.linear("f", x, h, c, bias=use.forget))
-    g = use.candidate(p.linear("g", x, h, c, bias=use.rest))
-    o = sigmoid(p.linear("o", x, h, c, bias=use.rest))
+
+    def total(name: str, bias: Start | None) -> Value:
+        # c is unbounded, so random matrices on it would saturate the gates from the first step.
+        return p.linear(name, x, h, bias=bias) + p.linear(name, c, bias=None, init=0.0)
+
+    i, f = sigmoid(total("i", use.write)), sigmoid(total("f", use.forget))
+    g, o = use.candidate(total("g", use.rest)), sigmoid(total("o", use.rest))
     c = f * c + i * g
     return dict(h=o * use.squash(c), c=c, i=i, f=f, g=g, o=o)
 

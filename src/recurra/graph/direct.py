@@ -62,5 +62,5 @@ class GivenParameters(Parameters):
     def vector(self, name: str, init: Start = 0.0, size: Width = HIDDEN) -> Held:
         return Held(self._weights[name])
 
-    def product(self, name: str, operand: Held, size: Width) -> Held:
+    def product(self, name: str, operand: Held, size: Width, init: Start | None) -> Held:
         return Held(operand.array @ self._weights[name].T)

@@ -23,12 +23,12 @@ class State:
 
 @dataclass(frozen=True)
 class Weight:
-    """A matrix [rows, operand's width], or a vector [rows] with its starting value."""
+    """A matrix [rows, operand's width], or a vector [rows]. A matrix without a `start` gets the usual one."""
 
     name: str
     rows: Width
     operand: Node | None
-    start: Start = 0.0
+    start: Start | None
 
     @property
     def shape(self) -> tuple[Width, ...]:

@@ -13,7 +13,7 @@ from typing import Any
 from recurra.errors import CellError
 from recurra.graph.definition import Cell
 from recurra.graph.functions import Value, apply
-from recurra.graph.graph import Graph
+from recurra.graph.graph import Graph, Weight
 from recurra.graph.node import ELEMENTWISE, REDUCTIONS, Node, ancestry, make
 from recurra.graph.parameters import Parameters
 from recurra.limits import MAX_CELL_NODES
@@ -33,7 +33,7 @@ _ARITY = {**ELEMENTWISE, **dict.fromkeys(REDUCTIONS, 1)}
 
 
 def graph_to_data(graph: Graph) -> dict[str, Any]:
-    """Numbers are written as text, since JSON has no infinity. A random starting value is stored as 0."""
+    """Numbers are written as text, since JSON has no infinity."""
     weights = [
         make("product", (w.operand,), w.rows, name) if w.operand else make("vector", (), w.rows, name)
         for name, w in graph.weights.items()
@@ -51,10 +51,15 @@ def graph_to_data(graph: Graph) -> dict[str, Any]:
         "states": [[state.name, state.width, repr(state.initial)] for state in graph.states],
         "nodes": [entry(node) for node in nodes],
         "returns": [[key, index[node]] for key, node in graph.shown.items() if key != "out" or own_output],
-        "weights": [
-            [name, repr(0.0 if callable(w.start) else float(w.start))] for name, w in graph.weights.items()
-        ],
+        "weights": [[name, _stored_start(weight)] for name, weight in graph.weights.items()],
     }
+
+
+def _stored_start(weight: Weight) -> str | None:
+    """A function cannot be stored, so the default stands in: 0 for a vector, and None for a matrix."""
+    if weight.start is None or callable(weight.start):
+        return None if weight.operand else "0.0"
+    return repr(float(weight.start))
 
 
 class StoredCell(Cell):
@@ -92,7 +97,7 @@ class StoredCell(Cell):
 def _replay(
     data: Mapping[str, Any], p: Parameters, x: Value, states: Mapping[str, Value]
 ) -> dict[str, Value]:
-    starts = {name: float(start) for name, start in data["weights"]}
+    starts = dict(data["weights"])
     values: dict[int, Value] = {}
     for position, (op, indices, width, label) in enumerate(data["nodes"]):
         args = [values[index] for index in indices]
@@ -101,9 +106,9 @@ def _replay(
         elif op == "constant":
             value = float(label)
         elif op == "vector":
-            value = p.vector(label, starts[label], width)
+            value = p.vector(label, float(starts[label]), width)
         elif op == "product":
-            value = p.product(label, args[0], width)
+            value = p.product(label, args[0], width, None if starts[label] is None else float(starts[label]))
         elif _ARITY.get(op) == len(args):
             value = _OPERATORS[op](*args) if op in _OPERATORS else apply(op, *args)
         else:

@@ -47,20 +47,26 @@ class _TracedParameters(Parameters):
         self.weights[weight.name] = weight
 
     def vector(self, name: str, init: Start = 0.0, size: Width = HIDDEN) -> Traced:
-        if isinstance(init, bool) or not (isinstance(init, numbers.Real) or callable(init)):
-            raise CellError(
-                f"{name!r} must start at a number or a function (random, shape), not {type(init).__name__}"
-            )
+        _check_start(name, init)
         size = checked_width(size)
         self._declare(Weight(name, size, None, init))
         return Traced(make("vector", (), size, name))
 
-    def product(self, name: str, operand: Any, size: Width) -> Traced:
+    def product(self, name: str, operand: Any, size: Width, init: Start | None) -> Traced:
+        if init is not None:
+            _check_start(name, init)
         if not isinstance(operand, Traced):
             raise CellError(f"an operand of p.linear must be a traced value, not {type(operand).__name__}")
         node, size = _per_step(operand.node, operand.node.width), checked_width(size)
-        self._declare(Weight(name, size, node))
+        self._declare(Weight(name, size, node, init))
         return Traced(make("product", (node,), size, name))
+
+
+def _check_start(name: str, init: Any) -> None:
+    if isinstance(init, bool) or not (isinstance(init, numbers.Real) or callable(init)):
+        raise CellError(
+            f"{name!r} must start at a number or a function (random, shape), not {type(init).__name__}"
+        )
 
 
 def _per_step(node: Node, width: Width) -> Node:

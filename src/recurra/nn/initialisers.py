@@ -25,7 +25,7 @@ def orthogonal(random: np.random.Generator, shape: tuple[int, ...]) -> Array:
 
 def _starting_value(slot: WeightSlot, seed: int) -> Any:
     weight = slot.weight
-    start = weight.start if weight.operand is None else orthogonal if weight.is_recurrent else glorot
+    start = weight.start if weight.start is not None else orthogonal if weight.is_recurrent else glorot
     if not callable(start):
         return start
     # Each weight has its own stream of random numbers, so changing one part of a cell leaves the rest alone.
