@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from recurra import Recurrent
+from recurra.graph.stored import StoredCell, graph_to_data
 
 
 def sigmoid(a):
@@ -64,9 +65,9 @@ def test_one_step(name):
 
 
 def test_a_matrix_starts_where_its_cell_says_also_from_a_stored_graph():
-    layer = recurra.Recurrent("lstm-peephole-full", 3, 4)
+    layer = Recurrent("lstm-peephole-full", 3, 4)
     stored = StoredCell("copy", graph_to_data(layer.architecture.graph))
-    for weights in (layer.weights, recurra.Recurrent(stored, 3, 4).weights):
+    for weights in (layer.weights, Recurrent(stored, 3, 4).weights):
         assert not weights["layer0.forward.f.c"].any()
         recurrent = weights["layer0.forward.f.h"]
         np.testing.assert_allclose(recurrent @ recurrent.T, np.eye(4), atol=1e-5)
