@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -86,7 +86,8 @@ def training_progress() -> Iterator[Callable[["Progress"], None]]:
         progress.BarColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with progress.Progress(*columns, console=out, refresh_per_second=4, disable=not out.is_terminal) as bar:
+    bar = progress.Progress(*columns, console=out, refresh_per_second=4)
+    with bar if out.is_terminal else nullcontext():
         task = bar.add_task("preparing", total=None)
         scored = False
 
