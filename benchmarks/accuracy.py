@@ -106,6 +106,24 @@ def measure(name, split, seed, train, dev, scored):
     return {key: value for key, value in found.items() if value is not None}
 
 
+def going_on(split):
+    """A model of six of snips's intents learns the seventh from 100 sentences, without its old data."""
+    train, dev, scored = splits("snips", split)
+
+    def part(examples, new):
+        return examples and [e for e in examples if (e.intent == "BookRestaurant") == new]
+
+    def show(when):
+        both = [tagger.evaluate(part(scored, new)) for new in (False, True)]
+        print(f"| {when} |", *(f"{100 * s.f1:.1f} / {100 * s.intent_accuracy:.1f} |" for s in both))
+
+    print("| F1 / intent accuracy, % | The six old intents | The new one |\n|---|---|---|")
+    tagger = recurra.Tagger().fit(part(train, False), part(dev, False))
+    show("Before")
+    tagger.fit(shuffled(part(train, True))[:100], resume=True)
+    show("After")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
@@ -114,10 +132,14 @@ def main():
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true", help="leave out CRFsuite")
+    parser.add_argument("--going-on", action="store_true", help="measure going on from a model instead")
     options = parser.parse_args()
     if "RECURRA_SHARED" not in os.environ:
         parser.error("RECURRA_SHARED must name the folder of public corpora")
     warnings.simplefilter("ignore", DataWarning)
+    if options.going_on:
+        going_on(options.split)
+        return
 
     print("| Corpus | Measure, % | Recurra | Each seed | CRFsuite |\n|---|---|---|---|---|")
     for name in options.corpora:
