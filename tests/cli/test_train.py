@@ -5,6 +5,7 @@ import signal
 import pytest
 
 import recurra
+from recurra.errors import TrainingError
 
 SMALL = ["--hidden-size", 16, "--epochs", 2]
 
@@ -126,3 +127,15 @@ def test_a_stopped_run_leaves_its_best_epoch(start, corpus, output, stop):
         assert process.returncode == 130
         assert b"Interrupted" in out
     assert recurra.load(output).history_.best_epoch >= 1
+
+
+def test_a_run_that_diverges_puts_back_the_model_that_it_replaced(run, corpus, model, output, monkeypatch):
+    def diverge_after_a_checkpoint(self, *_, checkpoint, **__):
+        checkpoint.write_bytes(b"a poor first epoch")
+        raise TrainingError("the loss is not finite (the weights of epoch 1 are kept)")
+
+    output.write_bytes(model.read_bytes())
+    monkeypatch.setattr(recurra.Tagger, "fit", diverge_after_a_checkpoint)
+    status, _, err = run("train", corpus, "--from", output, "-o", output)
+    assert (status, err) == (1, f"error: the loss is not finite ({output} is as it was)\n")
+    assert output.read_bytes() == model.read_bytes()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import recurra
-from recurra.errors import InputError
+from recurra.errors import InputError, TrainingError
 from recurra.estimators.tagger.inputs import as_examples
 from recurra.estimators.tagger.rehearsal import rehearsal
 
@@ -76,3 +76,31 @@ def test_a_correction_is_not_rehearsed_away(tagger):
 
 def test_the_same_data_again_needs_no_rehearsal(tagger, corpus):
     assert rehearsal(tagger.model_, corpus, np.random.default_rng(0)) == []
+
+
+def test_old_intents_stay_when_the_new_data_has_all_their_words():
+    old = [(["turn", thing, way], None, way) for thing in ("light", "fan") for way in ("on", "off")]
+    texts = ["is the light on", "is the fan off", "did you turn the fan on"]
+    new = [(text.split(), None, "status") for text in texts]
+    model = recurra.Tagger().fit(old * 5).fit(new, resume=True)
+    assert model.evaluate(old + new).intent_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ("fly to Oslo", "code in c++ .", "code in c++."),
+        ("fly to Oslo", "我 要 去 北京", "我要去北京"),
+        ("听 u 2 的 歌", "pay by visa", "pay by visa"),
+    ],
+)
+def test_raw_text_is_cut_as_both_the_old_and_the_new_data(small, old, new, text):
+    model = small(epochs=1).fit([(old.split(), None, "old")]).fit([(new.split(), None, "new")], resume=True)
+    assert [found.tokens for found in model.tag([old, text])] == [old.split(), new.split()]
+
+
+def test_a_run_that_diverges_at_once_leaves_the_trained_model(tagger, corpus, unseen):
+    model = copy.deepcopy(tagger).set_params(lr=1e30)
+    with pytest.raises(TrainingError, match="earlier weights are kept"):
+        model.fit(corpus)
+    assert model.evaluate(unseen) == tagger.evaluate(unseen)

@@ -222,6 +222,8 @@ def test_vectors_label_words_that_training_never_saw(small, width, tmp_path):
     examples = [(["see", word], ["O", "B-odd" if n % 2 else "B-even"]) for n, word in enumerate(words)]
     small(vectors=path).fit(examples[:100], checkpoint=tmp_path / "model")
     assert recurra.load(tmp_path / "model").evaluate(examples[100:]).f1 > 0.95
+    with pytest.raises(InputError, match="already has word vectors"):
+        recurra.load(tmp_path / "model").set_params(vectors=path).fit(examples, resume=True)
     assert str(tmp_path).encode() not in (tmp_path / "model").read_bytes()
     assert small().fit(examples[:100]).evaluate(examples[100:]).f1 < 0.7
     with pytest.raises(DataError, match="none of the training data's words"):

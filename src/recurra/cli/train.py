@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from recurra.cli.arguments import Data, Reading, Threads, load_tagger, read_data, reads_data, use_threads
-from recurra.errors import InputError
+from recurra.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from recurra.estimators.tagger import Tagger
@@ -125,12 +125,18 @@ def _fit(
     tagger: "Tagger", examples: list["Example"], dev: list["Example"] | None, output: Path, resume: bool
 ) -> None:
     from recurra.cli.display import percent, say, training_progress
+    from recurra.estimators.atomic import write_atomically
 
     began, earlier = time.monotonic(), getattr(tagger, "history_", None)
-    interrupted = False
+    interrupted, replaced = False, output.read_bytes() if output.is_file() else None
     try:
         with training_progress() as progress:
             tagger.fit(examples, dev=dev, progress=progress, checkpoint=output, resume=resume)
+    except TrainingError as error:
+        if replaced is None:
+            raise
+        write_atomically(output, replaced)  # an epoch on the way to diverging is no match for it
+        raise TrainingError(f"{str(error).rpartition(' (')[0]} ({output} is as it was)") from None
     except KeyboardInterrupt:
         interrupted = True
         history = getattr(tagger, "history_", None)

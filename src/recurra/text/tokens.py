@@ -162,6 +162,13 @@ class Tokenizer:
             whole.update(_CLITICS)
         return cls(whole, joints, skipped | unknown)
 
+    def extended(self, sentences: Sequence[Sequence[str]]) -> "Tokenizer":
+        """This tokeniser, changed only as far as these sentences' tokens need to stay as they are."""
+        tokens = {_fold(token) for token in set(chain.from_iterable(sentences))}
+        whole = self.whole | (Tokenizer.fit(sentences).whole & tokens)
+        characters = self.characters and all(len(find_characters(token)) < 2 for token in tokens)
+        return Tokenizer(whole, self.joints, self.skipped - tokens, characters)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data for a model file."""
         return {

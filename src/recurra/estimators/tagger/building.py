@@ -57,10 +57,9 @@ def build_model(
         _inherit_rows(table, vocabulary, start)
         _inherit_weights(network, start.network)
     if vectors:
-        # Vectors from two files do not mix, so those of an earlier one go.
-        table[[row for row, name in enumerate(vocabulary.names) if name.startswith("vector=")]] = 0
+        table[vocabulary.rows["vector="]] = 0
         table[[vocabulary.rows["vector=" + word] for word in vectors[0]]] = vectors[1]
-    tokenizer = start.tokenizer if start else Tokenizer.fit(sentences)
+    tokenizer = start.tokenizer.extended(sentences) if start else Tokenizer.fit(sentences)
     calibrations = (start.entity_calibration, start.intent_calibration) if start else _USUAL_CALIBRATIONS
     return Model(tokenizer, vocabulary, labels, network, *calibrations)
 

@@ -8,11 +8,11 @@ import numpy as np
 from recurra.estimators.tagger.features import fold
 from recurra.estimators.tagger.model import Guess, Model
 from recurra.text.example import Example
-from recurra.text.schemes import to_spans
+from recurra.text.schemes import OUTSIDE, to_spans
 
 _WORD = "word="
 _SHORTEST, _LONGEST = 3, 14
-_PER_ABSENT_WORD, _PER_REAL_SENTENCE, _MOST = 3, 3, 3000
+_PER_ABSENT_WORD, _PER_ABSENT_LABEL, _PER_REAL_SENTENCE, _MOST = 3, 50, 3, 3000
 # This many sentences are made up for each that is kept.
 _CHOICE = 4
 
@@ -20,14 +20,16 @@ _CHOICE = 4
 def rehearsal(model: Model, examples: Sequence[Example], random: np.random.Generator) -> list[Example]:
     """Chains of the model's word pairs, labelled by the model: those that it is surest of.
 
-    There are more of them the more of its words `examples` lack, and none if they have them all.
+    There are more of them the more of its words and labels `examples` lack, and none if they lack none.
     """
     words = {
         name.removeprefix(_WORD): row for name, row in model.vocabulary.rows.items() if name.startswith(_WORD)
     }
     del words[""]
     absent = words.keys() - map(fold, {token for example in examples for token in example.tokens})
-    count = min(_PER_ABSENT_WORD * len(absent), _MOST)
+    known = {*model.labels.intents, *(tag for tag in model.labels.tags if not tag.startswith("I-"))}
+    absent_labels = known.difference([OUTSIDE], *([e.intent, *(e.tags or ())] for e in examples))
+    count = min(_PER_ABSENT_WORD * len(absent) + _PER_ABSENT_LABEL * len(absent_labels), _MOST)
     if not count:
         return []
     disputed = _disputed_words(model, examples)

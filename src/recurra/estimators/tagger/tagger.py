@@ -58,6 +58,7 @@ class Tagger(Estimator):
 
     kind = "tagger"
     model_: Model
+    _vectors_read: FilePath | None = None
 
     def __init__(
         self,
@@ -120,10 +121,12 @@ class Tagger(Estimator):
         vectors = self._read_vectors(chain(training, development), start)
 
         kept, held = (training, []) if development else hold_out(training, self._random("held out"))
-        again = bool(held) and sum(len(example.tokens) for example in training) < _RETRAINED_BELOW
+        small = sum(len(example.tokens) for example in training) < _RETRAINED_BELOW
+        again = bool(held) and small and not settings.patience  # which a run without a judge cannot have
         model = self._build(kept, labels, vectors, start)
         judge = Development(development or held, model) if development or held else None
         task = self._task(model, mixed(kept, rehearsed), judge)
+        earlier = dict(vars(self))
         self._install(model, History())
 
         def on_best() -> None:
@@ -131,12 +134,16 @@ class Tagger(Estimator):
                 judge.calibrate(model)
             self._save_checkpoint(checkpoint)
 
-        train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
+        try:
+            train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
+        except BaseException:
+            if not self.history_.best_epoch and "model_" in earlier:
+                vars(self).update(earlier)  # less than an epoch is no match for a trained model
+            raise
         if judge and again:
             whole = self._build(training, labels, vectors, start)
             task = self._task(whole, mixed(training, rehearsed), None)
-            rerun = replace(settings, epochs=len(self.history_.epochs))
-            train(task, rerun, History(), _in_run(progress, 1, 2))
+            train(task, settings, History(), _in_run(progress, 1, 2))
             judge.calibrate(whole)  # by the last epoch, which is as sure of itself as this one
             self._install(whole, self.history_)
         self._save_checkpoint(checkpoint)
@@ -165,9 +172,13 @@ class Tagger(Estimator):
         return self.model_
 
     def _read_vectors(self, examples: Iterable[Example], start: Model | None) -> Vectors | None:
-        # A model that has vectors keeps them, so their file need not exist any more.
-        if self.vectors is None or (start and "vector" in start.vocabulary.kinds):
+        if self.vectors is None:
             return None
+        if start and "vector" in start.vocabulary.kinds:
+            if self.vectors != self._vectors_read:
+                raise InputError("the model already has word vectors, which going on training cannot change")
+            return None
+        self._vectors_read = self.vectors
         return pretrained_rows(
             self.vectors, chain.from_iterable(e.tokens for e in examples), self.embedding_size
         )
