@@ -8,7 +8,7 @@ from recurra.text.synthetic import travel_corpus
 
 @pytest.fixture(scope="package")
 def tagger():
-    return recurra.Tagger(hidden_size=24, layers=2, epochs=12, lr=0.01).fit(
+    return recurra.Tagger(hidden_size=24, layers=2, epochs=30).fit(
         travel_corpus(300), dev=travel_corpus(30, 1)
     )
 

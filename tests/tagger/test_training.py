@@ -96,7 +96,7 @@ def test_varied_sentences_keep_their_labels_and_words_together(tagger, corpus):
 @pytest.mark.parametrize("kind", ["lstm", "jordan"])
 def test_intents_alone(small, corpus, unseen, kind):
     model = small(kind).fit([example.tokens for example in corpus], intents=[e.intent for e in corpus])
-    assert model.evaluate(unseen).intent_accuracy > 0.9
+    assert model.evaluate([replace(e, tags=None) for e in unseen]).intent_accuracy > 0.9
     assert model.predict([["leave", "Taipei"]]) == [["O", "O"]]
 
 
