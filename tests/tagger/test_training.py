@@ -13,6 +13,7 @@ from recurra.estimators.tagger.adversary import Adversary
 from recurra.estimators.tagger.augmentation import Lessons
 from recurra.estimators.tagger.development import hold_out
 from recurra.estimators.tagger.network import Regime
+from recurra.kernels.sequences import Sequences
 from recurra.nn.gradients import RowGradient
 from recurra.text.example import Example
 from recurra.text.schemes import to_iob2, to_spans
@@ -67,7 +68,7 @@ def test_gradients_match_finite_differences(small, corpus, settings):
 
 def test_a_token_is_next_pushed_up_its_last_gradient():
     adversary, dx = Adversary(3, 2, 0.5), np.array([[3, 4], [0, 0], [1e-4, 0], [7, 7]], np.float32)
-    adversary.learn(np.array([2, 0, 1, 3]), dx, np.array([2, 1, 1]))
+    adversary.learn(np.array([2, 0, 1, 3]), dx, Sequences.joined([2, 1, 1]))
     expected = [[0, 0], [0.5**0.5, 0], [0.6, 0.8], [0, 0], [0, 0]]  # past the corpus there is no push
     np.testing.assert_allclose(adversary.pushes(np.arange(5)), expected, rtol=1e-6)
 

@@ -63,13 +63,13 @@ def read_data(paths: list[Path], reading: Reading) -> "Corpus":
     return corpus
 
 
-def load_tagger(path: Path) -> "Tagger":
+def load_tagger(path: Path, otherwise: str = "but this command needs a tagger") -> "Tagger":
     from recurra import load
     from recurra.estimators.tagger import Tagger
 
     model = load(path)
     if not isinstance(model, Tagger):
-        raise ModelFileError(f"{path}: holds a {type(model).__name__}, but this command needs a tagger")
+        raise ModelFileError(f"{path}: holds a {type(model).__name__}, {otherwise}")
     return model
 
 

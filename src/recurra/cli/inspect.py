@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recurra.cli.arguments import Model, Threads, use_threads
-from recurra.errors import InputError, ModelFileError
+from recurra.cli.arguments import Model, Threads, load_tagger, use_threads
+from recurra.errors import InputError
 
 
 def inspect(
@@ -20,16 +20,16 @@ def inspect(
     threads: Threads = None,
 ) -> None:
     """Write a page that shows a model's gates, memory and gradients on some texts."""
-    from recurra import Tagger, load, report
+    from recurra import report
     from recurra.cli.display import say
     from recurra.estimators.atomic import check_writable
 
     use_threads(threads)
-    if not isinstance(tagger := load(model), Tagger):
-        raise ModelFileError(
-            f"{model}: holds a {type(tagger).__name__}, which reads arrays and not texts; in Python, "
-            'recurra.inspect(model, x).save("report.html") writes its page'
-        )
+    tagger = load_tagger(
+        model,
+        otherwise="which reads arrays and not texts; in Python, "
+        'recurra.inspect(model, x).save("report.html") writes its page',
+    )
     if output.exists() and output.samefile(model):
         raise InputError(f"{output}: is the model, which the page would replace")
     check_writable(output)

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from recurra.errors import CellError, InputError
 from recurra.graph import Cell
+from recurra.graph.tracer import LAYER_KEYWORDS
 from recurra.nn import recurrent
 from recurra.nn.architecture import Architecture, WeightSlot
 from recurra.nn.checks import share, whole_number
@@ -95,8 +96,7 @@ class Recurrent(nn.Module):
     @classmethod
     def from_layer(cls, layer: recurrent.Recurrent) -> "Recurrent":
         """A module with a copy of the layer's weights, which starts from the same state."""
-        names = ("cell", "input_size", "hidden_size", "layers", "bidirectional", "reverse")
-        settings = {name: getattr(layer, name) for name in (*names, "dropout", "recurrent_dropout")}
+        settings = {name: getattr(layer, name) for name in LAYER_KEYWORDS if name != "seed"}
         module = cls(**settings, seed=0, **layer.architecture.keywords)
         module._load(layer.parameter.value)
         module.architecture = layer.architecture

@@ -89,7 +89,7 @@ class _Run:
         self.random = np.random.default_rng([settings.seed, *b"batches"])
         self.kept: list[Array] = [parameter.value.copy() for parameter in self.optimiser.parameters]
         self.score: float | None = None
-        self.steps = self.highest_epoch = 0
+        self.steps = 0
 
     def weights_are_finite(self) -> bool:
         return all(np.isfinite(parameter.value).all() for parameter in self.optimiser.parameters)
@@ -107,7 +107,8 @@ class _Run:
                 with self.optimiser.averaged():
                     self.judge(record, epoch)
             self.report(epoch, record.loss)
-            if settings.patience and epoch - self.highest_epoch >= settings.patience:
+            ranks = list(map(_rank, self.history.epochs))
+            if settings.patience and max(ranks[-settings.patience :]) < max(ranks):
                 return "patience"
         return "finished"
 
@@ -143,7 +144,7 @@ class _Run:
             )
 
     def judge(self, record: Epoch, epoch: int) -> None:
-        history, highest, better = self.history, True, True
+        history, better = self.history, True
         if not self.weights_are_finite():
             raise self.diverged("a weight", f"after epoch {epoch}")
         if self.task.evaluate:
@@ -153,11 +154,8 @@ class _Run:
             self.score = float(score)
             record = replace(record, dev_score=self.score, dev_loss=None if loss is None else float(loss))
             top = max(map(_rank, [*history.epochs, record]))
-            highest = _rank(record) == top
-            better = highest or self.score > top[0] - self.task.tolerance
+            better = _rank(record) == top or self.score > top[0] - self.task.tolerance
         history.epochs.append(record)
-        if highest:
-            self.highest_epoch = epoch
         if better:
             self.keep()
             history.best_epoch = epoch

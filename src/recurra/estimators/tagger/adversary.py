@@ -3,6 +3,7 @@
 import numpy as np
 
 from recurra.kernels.memory import Array, IntArray
+from recurra.kernels.sequences import Sequences
 
 # Bounds the memory. Tokens past it are not pushed: a corpus that large hardly needs it.
 _MOST_NUMBERS = 2**25
@@ -20,9 +21,10 @@ class Adversary:
         """[tokens, width], to add to the embeddings of the tokens at these places in the corpus."""
         return self._pushes.take(tokens, axis=0, mode="clip")
 
-    def learn(self, tokens: IntArray, dx: Array, lengths: IntArray) -> None:
-        """`dx` [tokens, width] is the gradient by those embeddings, for sentences of these `lengths`."""
-        squares = np.add.reduceat(np.einsum("ij,ij->i", dx, dx), lengths.cumsum() - lengths)
+    def learn(self, tokens: IntArray, dx: Array, sentences: Sequences) -> None:
+        """`dx` [tokens, width] is the gradient by those embeddings, which make up these `sentences`."""
+        lengths = sentences.lengths
+        squares = np.add.reduceat(np.einsum("ij,ij->i", dx, dx), sentences.edges[:-1])
         # A sentence shares one budget, so that most of it goes to the words that decide.
         scales = self._size / (np.sqrt(squares / (lengths * dx.shape[1])) + 1e-12)
         last = len(self._pushes) - 1

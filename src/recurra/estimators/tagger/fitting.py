@@ -21,13 +21,12 @@ _TRANSITION_RATE = 5.0
 # Where entities are rare, "O" is the safe guess and recall suffers; this share of its log odds is taken back.
 _OUTSIDE_MARGIN = 0.6
 _BATCH_TOKENS = 800
-FEWEST_EPOCHS = 3
 
 
-def default_epochs(examples: Sequence[Example]) -> int:
-    """Fewer for more text: the whole run grows as the square root of the corpus."""
+def default_epochs(examples: Sequence[Example], repeats: int) -> int:
+    """The whole run grows as the square root of the corpus, which an epoch holds `repeats` times."""
     tokens = sum(len(example.tokens) for example in examples)
-    return min(60, max(FEWEST_EPOCHS, round(4100 / math.sqrt(tokens))))
+    return max(3, min(60, round(4100 / math.sqrt(tokens))) // repeats)
 
 
 def default_batch_size(examples: Sequence[Example]) -> int:

@@ -104,7 +104,7 @@ class Network:
         gradients[self.layer.parameter] = of_layer.weights.flat
         dx = dropout(of_layer.x, *input_mask, in_place=True)
         if regime.adversary:
-            regime.adversary.learn(batch.places, dx, sequences.lengths)
+            regime.adversary.learn(batch.places, dx, sequences)
         return loss * scale, gradients | embedding_backward(dx)
 
     def _tag_gradients(

@@ -17,7 +17,7 @@ from recurra.estimators.model_file import Contents
 from recurra.estimators.tagger import inputs, storage
 from recurra.estimators.tagger.building import Vectors, build_model, layer_like
 from recurra.estimators.tagger.development import Development, hold_out
-from recurra.estimators.tagger.fitting import FEWEST_EPOCHS, default_batch_size, default_epochs, task_of
+from recurra.estimators.tagger.fitting import default_batch_size, default_epochs, task_of
 from recurra.estimators.tagger.labels import Labels
 from recurra.estimators.tagger.model import Model
 from recurra.estimators.tagger.pretrained import pretrained_rows
@@ -135,7 +135,7 @@ class Tagger(Estimator):
             self._save_checkpoint(checkpoint)
 
         try:
-            train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best, warm=resume)
+            train(task, settings, self.history_, _in_run(progress, 0, 1 + again), on_best)
         except BaseException:
             if not self.history_.best_epoch and "model_" in earlier:
                 vars(self).update(earlier)  # less than an epoch is no match for a trained model
@@ -150,7 +150,7 @@ class Tagger(Estimator):
         return self
 
     def _settings_for(self, training: list[Example], rehearsed: list[Example]) -> Settings:
-        epochs = max(FEWEST_EPOCHS, default_epochs(training) // repeats(training, rehearsed))
+        epochs = default_epochs(training, repeats(training, rehearsed))
         settings = self._settings(
             epochs=epochs if self.epochs is None else self.epochs,
             batch_size=default_batch_size(training + rehearsed)
